@@ -1,0 +1,63 @@
+"""Encoders and decoders."""
+
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from pointop import Cloud, Decoder, Dims, Encoder
+from pointop.nn import MLP, Attention, AttentionBlock, FourierEmbedding, Linear, full_precision
+
+
+class MLPEncoder(Encoder):
+    """An MLP of each point's position, features and conditions."""
+
+    presets = {"quick": {"layers": 2}}
+
+    def __init__(self, dims: Dims, *, layers: PositiveInt = 4) -> None:
+        super().__init__(dims)
+        self.mlp = MLP(dims.inputs, *[dims.width] * layers)
+
+    def forward(self, cloud: Cloud) -> Tensor:
+        with full_precision(cloud.inputs()) as (inputs,):  # bf16 would round a position to 1 part in 256
+            return self.mlp(inputs)
+
+
+class CrossAttentionEncoder(MLPEncoder):
+    """An MLP of each point, which then attends to the shape tokens, or without any to the shape's own points."""
+
+    uses_tokens = True
+    presets = {"quick": {"layers": 2, "heads": 2, "ratio": 1}}
+
+    def __init__(self, dims: Dims, *, layers: PositiveInt = 4, heads: PositiveInt = 4, ratio: PositiveInt = 4) -> None:
+        super().__init__(dims, layers=layers)
+        width = dims.width
+        self.context = MLP(dims.token_width, width, width) if dims.token_width else FourierEmbedding(dims.dim, width)
+        self.block = AttentionBlock(width, Attention(width, heads), MLP(width, ratio * width, width), cross=True)
+
+    def forward(self, cloud: Cloud) -> Tensor:
+        shape = cloud.geometry if cloud.tokens is None else cloud.tokens
+        return self.block(super().forward(cloud), self.context(shape))
+
+
+class MLPDecoder(Decoder):
+    """A layer norm, then an MLP of each point."""
+
+    presets = {"quick": {"layers": 2}}
+
+    def __init__(self, dims: Dims, *, layers: PositiveInt = 4) -> None:
+        super().__init__(dims)
+        self.norm = nn.LayerNorm(dims.width)
+        self.mlp = MLP(*[dims.width] * layers, dims.outputs)
+
+    def forward(self, x: Tensor, cloud: Cloud) -> Tensor:
+        return self.mlp(self.norm(x))
+
+
+class LinearDecoder(Decoder):
+    """A layer norm, then one affine map."""
+
+    def __init__(self, dims: Dims) -> None:
+        super().__init__(dims)
+        self.head = nn.Sequential(nn.LayerNorm(dims.width), Linear(dims.width, dims.outputs))
+
+    def forward(self, x: Tensor, cloud: Cloud) -> Tensor:
+        return self.head(x)

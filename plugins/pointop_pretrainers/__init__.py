@@ -1,0 +1,9 @@
+"""Shape pretraining (arXiv 2509.25788)."""
+
+from pointop import Register, hookimpl
+from pointop_pretrainers.occupancy import OccupancyVAE
+
+
+@hookimpl
+def register_pretrainers(register: Register) -> None:
+    register("occ-vae", OccupancyVAE)

@@ -1,0 +1,1 @@
+"""From files to prepared cases. Only `meshes` needs VTK."""

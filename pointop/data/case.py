@@ -1,0 +1,71 @@
+"""One solver run, in NumPy and physical units."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from pointop.geometry.surface import Surface
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
+Location = Literal["cell", "point", "volume"]
+VOLUME_PREFIX = "volume:"
+
+
+@dataclass(frozen=True)
+class Field:
+    values: np.ndarray
+    """[n, C]"""
+    location: Location
+    """On the surface's faces, on its points, or on the volume points."""
+
+
+@dataclass
+class Case:
+    surface: Surface | None = None
+    """With any winding: the core orients it."""
+    volume: np.ndarray | None = None
+    """[V, dim]: points in the flow."""
+    fields: dict[str, Field] = field(default_factory=dict)
+    """A volume field's name starts with "volume:", so that it can share the rest with a surface field."""
+    conditions: dict[str, float] = field(default_factory=dict)
+    """Single numbers that the files hold."""
+    notes: list[str] = field(default_factory=list)
+    """What reading left out or had to decide."""
+
+
+@dataclass(frozen=True)
+class CaseSource:
+    """A case that has not been read yet."""
+
+    name: str
+    load: Callable[[], Case]
+    """May run in another process."""
+    files: tuple[Path, ...] = ()
+    """Their content and `settings` are the key of the cached case."""
+    settings: str = ""
+    """Whatever else decides what `load` gives."""
+    split: Split | None = None
+    columns: dict[str, float | str] = field(default_factory=dict)
+    """The case's row of a table: conditions and anything else. A cell that is no number holds the reason."""
+    origin: str = ""
+    """The file or folder to name in messages."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    where: str
+    message: str
+    fatal: bool = True
+    """Whether it stops training."""
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.message}" if self.where else self.message
+
+
+def field_key(target: str, available: "dict[str, object] | set[str] | list[str]") -> str:
+    """The key in `Case.fields` that a target means: the surface's field of that name, else the volume's."""
+    return VOLUME_PREFIX + target if target not in available and VOLUME_PREFIX + target in available else target

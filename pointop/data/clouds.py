@@ -1,0 +1,100 @@
+"""Between rows of a pool, in physical units, and the normalised tensors that a network sees and gives."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pointop.cloud import Cloud, Dims
+from pointop.data.pool import Pool
+from pointop.data.schema import Schema, Target
+from pointop.physics import Physics
+from pointop.recipe import Sampling
+
+SMALLEST_BOX_SPREAD = 0.02
+"""Relative to the frame. A side that hardly moves in training must not be magnified into a large input."""
+
+
+@dataclass(frozen=True)
+class CloudMaker:
+    schema: Schema
+    sampling: Sampling
+    physics: Physics
+
+    @property
+    def seen_conditions(self) -> list[str]:
+        """A condition that never varied tells the network nothing, and another value of it would only mislead."""
+        spreads = self.schema.conditions
+        return [name for name in spreads if spreads[name].std > 0 and name not in self.physics.scale_only]
+
+    def dims(self, token_count: int = 0, token_width: int = 0) -> Dims:
+        dim = self.schema.dim
+        blank = np.zeros((1, 2 * dim + 1), np.float32)
+        features = self._features(Pool(np.zeros((2, dim)), None, None), blank, 1).shape[1]
+        outputs = sum(target.components for target in self.schema.targets)
+        return Dims(dim, features, len(self.seen_conditions), outputs, 0, token_count, token_width)
+
+    def cloud(
+        self,
+        pool: Pool,
+        surface: np.ndarray | None,
+        volume: np.ndarray | None,
+        shape_points: np.ndarray,
+        conditions: Mapping[str, float],
+        search: Callable[[Tensor, int], Tensor],
+    ) -> Cloud:
+        """One cloud, B = 1, from rows of the surface pool and of the volume pool."""
+        head = 2 * pool.dim + 1
+        rows = np.concatenate([part[:, :head] for part in (surface, volume) if part is not None])
+        surface_count = 0 if surface is None else len(surface)
+        weights = np.full(len(rows), 1 / max(1, len(rows) - surface_count), np.float32)
+        if surface is not None:
+            weights[:surface_count] = pool.numbers(surface) / pool.numbers(surface).sum()
+        frame = self.schema.frame
+        arrays = (
+            frame.normalise(pool.positions(rows)),
+            self._features(pool, rows, surface_count),
+            np.array([self._condition(name, conditions[name]) for name in self.seen_conditions], np.float32),
+            weights,
+            frame.normalise(shape_points),
+        )
+        positions, features, given, shares, geometry = (torch.from_numpy(array)[None] for array in arrays)
+        return Cloud(positions, features, given, shares, surface_count, geometry, search)
+
+    def _condition(self, name: str, value: float) -> float:
+        spread = self.schema.conditions[name]
+        if any(name in powers for powers in self.physics.scaling.values()):
+            value = min(max(value, spread.low), spread.high)  # beyond its range the scaling alone carries it
+        return (value - spread.mean) / spread.std
+
+    def _features(self, pool: Pool, rows: np.ndarray, surface_count: int) -> np.ndarray:
+        schema, wanted = self.schema, self.sampling.features
+        columns = [np.empty((len(rows), 0))]
+        if "normals" in wanted and schema.has_surface:
+            columns.append(pool.directions(rows))
+        if "distance" in wanted and schema.has_surface and schema.has_volume:
+            in_volume = np.arange(len(rows)) >= surface_count
+            columns.append(np.c_[pool.numbers(rows) * in_volume / schema.frame.scale, in_volume])
+        if "box" in wanted:
+            floor = SMALLEST_BOX_SPREAD * schema.frame.scale
+            sides = np.maximum(np.ptp(pool.bounds, axis=0), floor)
+            mean, std = np.array([[spread.mean, max(spread.std, floor)] for spread in schema.bounds]).T
+            # Far from the body the place in its box would grow without bound.
+            columns.append(np.arcsinh(2 * rows[:, : pool.dim] / sides - 1))
+            columns.append(np.broadcast_to((pool.bounds.ravel() - mean) / std, (len(rows), len(mean))))
+        return np.concatenate(columns, axis=1, dtype=np.float32)
+
+    def scaled(self, target: Target, values: np.ndarray, conditions: Mapping[str, float]) -> np.ndarray:
+        """Physical values [n, C] on the scale that losses see: a root mean square of 1 over training."""
+        return (values - self.physics.offset(target.name)) / (self.physics.factor(target.name, conditions) * target.rms)
+
+    def physical(self, target: Target, scaled: np.ndarray, conditions: Mapping[str, float]) -> np.ndarray:
+        return scaled * (self.physics.factor(target.name, conditions) * target.rms) + self.physics.offset(target.name)
+
+    def output_map(self) -> tuple[Tensor, Tensor]:
+        """The gain and the shift, each [O], from the network's standardised output to that scale."""
+        targets = self.schema.targets
+        gain = [target.std / target.rms for target in targets for _ in target.mean]
+        return torch.tensor(gain), torch.tensor([mean / target.rms for target in targets for mean in target.mean])

@@ -1,0 +1,183 @@
+"""The points that clouds are drawn from. Training and prediction build them the same way.
+
+A pool lies in spatial order, so taking one point from each of N equal runs gives a cloud that covers the case evenly.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from pointop.data.cache import Built, Entry, cache_root, cached, digest, in_parallel
+from pointop.data.case import Case, Field
+from pointop.data.store import StoredCase
+from pointop.geometry.order import spatial_order
+from pointop.geometry.queries import signed_distance
+from pointop.geometry.surface import Site, Surface, sum_by, unit
+from pointop.geometry.symmetry import fold, fold_bounds, mirror, whole
+from pointop.recipe import Sampling
+
+DEPTH = 16
+"""A surface pool holds at least this many clouds."""
+MAX_DEPTH = 256
+
+Count = int | Literal["all"]
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Rows of float32: position less `bounds[0]` [dim], direction [dim], one number, then the targets' values.
+
+    On the surface the direction is the normal and the number an area; in the volume they are the signed distance's
+    gradient and the distance. A symmetric body is folded onto its positive side.
+    """
+
+    bounds: np.ndarray
+    """[2, dim], float64."""
+    surface: np.ndarray | None
+    volume: np.ndarray | None
+
+    @property
+    def dim(self) -> int:
+        return self.bounds.shape[1]
+
+    def positions(self, rows: np.ndarray) -> np.ndarray:
+        return rows[:, : self.dim] + self.bounds[0]
+
+    def directions(self, rows: np.ndarray) -> np.ndarray:
+        return rows[:, self.dim : 2 * self.dim]
+
+    def numbers(self, rows: np.ndarray) -> np.ndarray:
+        return rows[:, 2 * self.dim]
+
+    def values(self, rows: np.ndarray) -> np.ndarray:
+        return rows[:, 2 * self.dim + 1 :]
+
+    def shape_points(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Exactly `count` points [count, dim] that stand for the shape."""
+        rows = self.volume if self.surface is None else self.surface
+        assert rows is not None
+        return self.positions(rows[np.resize(draw(len(rows), count, rng), count)])
+
+
+def _runs(size: int, count: Count) -> tuple[np.ndarray, np.ndarray]:
+    count = size if count == "all" else min(count, size)
+    edges = np.arange(count + 1) * size // count
+    return edges[:-1], np.diff(edges)
+
+
+def draw(size: int, count: Count, rng: np.random.Generator) -> np.ndarray:
+    """The rows of one cloud: `count` of them, or all of a smaller pool."""
+    starts, sizes = _runs(size, count)
+    return starts + (rng.random(len(starts)) * sizes).astype(np.int64)
+
+
+def cover(size: int, count: Count, rng: np.random.Generator) -> np.ndarray:
+    """The rows [clouds, N] of the fewest such clouds that take in every row."""
+    starts, sizes = _runs(size, count)
+    turns = rng.random((sizes.max(), len(starts))).argsort(axis=0)
+    return starts + turns % sizes
+
+
+def build_pool(
+    case: Case,
+    targets: Sequence[Field],
+    sampling: Sampling,
+    symmetry: int | None,
+    site: Site,
+    with_volume: bool,
+    max_depth: int = MAX_DEPTH,
+) -> Pool:
+    """`site` says which of the mesh's own places to take, where `sampling` asks for those."""
+    rng = np.random.default_rng(0)
+    points = case.surface.bounds if case.surface else case.volume
+    assert points is not None
+    bounds = fold_bounds(np.stack([points.min(axis=0), points.max(axis=0)]), symmetry)
+    surface = volume = None
+    if case.surface:
+        on_surface = [field for field in targets if field.location != "volume"]
+        if sampling.mode == "mesh" or sampling.surface_points == "all":
+            columns = _mesh_columns(case.surface, on_surface, site)
+        else:
+            depth = int(np.clip(case.surface.face_count // sampling.surface_points, DEPTH, max_depth))
+            samples = case.surface.sample(depth * sampling.surface_points, rng)
+            values = [case.surface.interpolate(f.values, f.location, samples) for f in on_surface]  # type: ignore[arg-type]
+            columns = [samples.positions, samples.normals, np.ones((len(samples.positions), 1)), *values]
+        surface = _rows(columns, bounds, symmetry)
+    if with_volume and case.volume is not None:
+        most = len(case.volume) if sampling.volume_points == "all" else MAX_DEPTH * sampling.volume_points
+        taken = np.sort(rng.permutation(len(case.volume))[:most])
+        positions = case.volume[taken]
+        distance, direction = np.zeros(len(taken)), np.zeros_like(positions)
+        if case.surface:
+            distance, direction = signed_distance(whole(case.surface, symmetry), positions)
+        values = [field.values[taken] for field in targets if field.location == "volume"]
+        volume = _rows([positions, direction, distance[:, None], *values], bounds, symmetry)
+    return Pool(bounds, surface, volume)
+
+
+def _mesh_columns(surface: Surface, fields: Sequence[Field], site: Site) -> list[np.ndarray]:
+    sites = surface.sites(site)
+    values = [field.values if field.location == site else _moved(surface, field.values, site) for field in fields]
+    real = sites.areas > 0
+    return [column[real] for column in (sites.positions, unit(sites.vector_areas), sites.areas[:, None], *values)]
+
+
+def _moved(surface: Surface, values: np.ndarray, to: Site) -> np.ndarray:
+    """Point values as area-weighted means over faces, or face values as such means around points."""
+    points, faces = surface.simplices.ravel(), np.repeat(surface.faces, surface.dim)
+    source, target, count = (points, faces, surface.face_count) if to == "cell" else (faces, points, len(surface.points))
+    weights = np.repeat(surface.areas, surface.dim)[:, None]
+    totals = sum_by(target, np.c_[values[source] * weights, weights], count)
+    return totals[:, :-1] / np.maximum(totals[:, -1:], 1e-300)
+
+
+def _rows(columns: list[np.ndarray], bounds: np.ndarray, symmetry: int | None) -> np.ndarray:
+    positions, *rest = columns
+    if symmetry is not None:
+        beyond = positions[:, symmetry] < 0
+        rest = [mirror(column, symmetry, beyond) if column.shape[1] > 1 else column for column in rest]
+    positions = fold(positions, symmetry) - bounds[0]
+    return np.concatenate([positions, *rest], axis=1, dtype=np.float32)[spatial_order(positions)]
+
+
+@dataclass(frozen=True)
+class StoredPool:
+    entry: Entry
+
+    def open(self) -> Pool:
+        surface, volume = (self.entry.array(name) if name in self.entry.layouts else None for name in _ARRAYS)
+        return Pool(np.array(self.entry.facts["bounds"]), surface, volume)
+
+
+_ARRAYS = ("surface", "volume")
+
+
+def site_of(fields: Sequence[Field], otherwise: Site = "cell") -> Site:
+    """Where the first surface field lives."""
+    return next((field.location for field in fields if field.location != "volume"), otherwise)
+
+
+def prepare_pools(
+    cases: Sequence[StoredCase], keys: Sequence[str], sampling: Sampling, symmetry: int | None
+) -> list[StoredPool]:
+    """A cached pool for each case, with the fields `keys`."""
+    prepare = partial(_prepare, root=cache_root(), keys=list(keys), sampling=sampling, symmetry=symmetry)
+    return in_parallel(prepare, cases, "Sampling cases")
+
+
+def _prepare(stored: StoredCase, root: Path, keys: list[str], sampling: Sampling, symmetry: int | None) -> StoredPool:
+    def build() -> Built:
+        case = stored.open()
+        fields = [case.fields[key] for key in keys]
+        with_volume = case.surface is None or any(field.location == "volume" for field in fields)
+        pool = build_pool(case, fields, sampling, symmetry, site_of(fields), with_volume)
+        arrays = {name: array for name in _ARRAYS if (array := getattr(pool, name)) is not None}
+        return arrays, {"bounds": pool.bounds.tolist()}
+
+    assert stored.entry is not None
+    settings = sampling.model_dump(include={"mode", "surface_points", "volume_points"})
+    return StoredPool(cached(root, digest("pool", stored.entry.key, keys, settings, symmetry), build))

@@ -1,0 +1,101 @@
+"""Delimited text as spreadsheets and solvers save it."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from pointop.errors import PointopError
+
+DELIMITERS = (",", ";", "\t", "|", " ")
+HEADER_WITHIN_LINES = 50
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?(nan|inf|infinity)", re.IGNORECASE)
+_COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclass
+class Sheet:
+    header: list[str]
+    header_line: int
+    delimiter: str
+    rows: Iterator[tuple[int, list[str]]]
+    """Each row that is not empty, with its line number and a cell for every column."""
+
+
+def bare_name(name: str) -> str:
+    """A column's or field's name without its unit, letter case or punctuation: "Frontal Area (m²)" -> frontalarea."""
+    return re.sub(r"[\W_]", "", re.sub(r"\s*(\[.*\]|\s\(.*\)|\([^()]*\))\s*$", "", name)).casefold()
+
+
+def unit_of(name: str) -> str:
+    """The unit in brackets at the end of a name, in lower case and without spaces, or ""."""
+    match = re.search(r"[\[(]([^\[\]()]*)[\])]\s*$", name)
+    return match[1].replace(" ", "").casefold() if match else ""
+
+
+@contextmanager
+def open_sheet(path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> Iterator[Sheet]:
+    """Finds the header among the first lines, under any usual delimiter. `wanted` describes it, for the error."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            top = list(islice(file, HEADER_WITHIN_LINES))
+            candidates = [
+                (len([cell for cell in cells if cell]), -number, delimiter, cells)
+                for number, line in enumerate(top)
+                for delimiter in DELIMITERS
+                if is_header(cells := _cells(next(_reader([line.lstrip("#% ")], delimiter), [])))
+            ]
+            # Spaces also occur inside names and titles, so they separate only where nothing else does.
+            candidates = [each for each in candidates if each[2] != " " and each[0] > 1] or candidates
+            if not candidates:
+                raise PointopError(f"no header with {wanted} in its first {HEADER_WITHIN_LINES} lines")
+            _, above, delimiter, header = max(candidates, key=lambda candidate: candidate[:2])
+            while not header[-1]:
+                header.pop()
+            for name in {name for name in header if name and header.count(name) > 1}:
+                raise PointopError(f"the column '{name}' occurs twice in line {1 - above}")
+            body = _reader(chain(top[1 - above :], file), delimiter)
+            yield Sheet(header, 1 - above, delimiter, _rows(body, header, 1 - above))
+    except UnicodeDecodeError:
+        raise PointopError('it is not UTF-8 text; save it as "CSV UTF-8"') from None
+    except csv.Error as error:
+        raise PointopError(f"it is not valid CSV: {error}") from None
+
+
+def _reader(lines: "Iterator[str] | list[str]", delimiter: str) -> "csv._reader":
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _cells(row: list[str]) -> list[str]:
+    return [cell.strip() for cell in row]
+
+
+def _rows(reader: "csv._reader", header: list[str], header_line: int) -> Iterator[tuple[int, list[str]]]:
+    for row in map(_cells, reader):
+        line = header_line + reader.line_num
+        if any(row[len(header) :]):
+            raise PointopError(f"line {line} has {len(row)} cells, but the header has {len(header)}")
+        if any(row) and row[: len(header)] != header and not row[0].startswith("#"):
+            yield line, (row + [""] * len(header))[: len(header)]
+
+
+def numbers(cells: list[str], delimiter: str) -> list[float | str]:
+    """A column's cells as numbers, with a decimal point or comma. A cell that is none gives the reason instead."""
+    texts = [cell.replace("\N{MINUS SIGN}", "-").removeprefix("'") for cell in cells]
+    telling = [text for text in texts if not _COULD_BE_THOUSANDS.fullmatch(text)]
+    has_comma = any("," in text and _PLAIN_NUMBER.fullmatch(text.replace(",", ".")) for text in telling)
+    has_point = any("." in text and _PLAIN_NUMBER.fullmatch(text) for text in telling)
+    decimal_comma = (has_comma or delimiter == ";") and not has_point
+
+    def number(cell: str, text: str) -> float | str:
+        if _COULD_BE_THOUSANDS.fullmatch(text) and (has_comma if "." in text else not decimal_comma):
+            return f"'{cell}' could have a decimal mark or a thousands separator; write it without the latter"
+        text = text.replace(",", ".") if decimal_comma else text
+        if _PLAIN_NUMBER.fullmatch(text):
+            return float(text)
+        return f"'{cell}' is not a plain number" if cell else "the cell is empty"
+
+    return [number(cell, text) for cell, text in zip(cells, texts)]

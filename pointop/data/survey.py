@@ -1,0 +1,111 @@
+"""Reading a whole data set, splitting it and checking it: the first step of `inspect`, `train` and `eval`."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from pointop.data import checks
+from pointop.data.assumptions import assume_conventions, assume_names, describe
+from pointop.data.case import SPLITS, Problem
+from pointop.data.split import Splits, split_cases
+from pointop.data.store import StoredCase, read_cases
+from pointop.errors import PointopError, UsageError, suggest
+from pointop.interfaces import Dataset
+from pointop.layering import Layer, resolved
+from pointop.options import build
+from pointop.progress import warn
+from pointop.recipe import Recipe
+
+SHOWN_PROBLEMS = 10
+
+
+@dataclass
+class Survey:
+    recipe: Recipe
+    """With everything about the data filled in."""
+    dataset: Dataset
+    cases: list[StoredCase]
+    problems: list[Problem]
+    errors: list[PointopError] = field(default_factory=list)
+    """Those behind the cases that could not be read."""
+    splits: Splits = field(default_factory=lambda: {split: [] for split in SPLITS})
+    findings: list[str] = field(default_factory=list)
+    """What was assumed and verified."""
+
+    def add(self, problems: Iterable[Problem]) -> bool:
+        """Whether these leave the cases sound enough for further checks."""
+        found = list(dict.fromkeys(problems))
+        self.problems += found
+        return not any(problem.fatal for problem in found)
+
+    def require_sound(self) -> None:
+        """Prints the warnings, and raises for anything that stops the work."""
+        mild = [problem for problem in self.problems if not problem.fatal]
+        for problem in mild[:SHOWN_PROBLEMS]:
+            warn(str(problem))
+        if len(mild) > SHOWN_PROBLEMS:
+            warn(f"and {len(mild) - SHOWN_PROBLEMS} more, which `pointop inspect` lists")
+        if fatal := [problem for problem in self.problems if problem.fatal]:
+            lines = [str(problem) for problem in fatal[:SHOWN_PROBLEMS]]
+            if len(fatal) > SHOWN_PROBLEMS:
+                lines.append(f"and {len(fatal) - SHOWN_PROBLEMS} more, which `pointop inspect` lists")
+            if "exclude" in self.recipe.data.options and any(problem.where for problem in fatal):
+                lines.append("To leave a case out, add --set 'data.exclude=[NAME]'.")
+            raise PointopError("\n".join(lines))
+
+
+def read(recipe: Recipe, keep: bool = True, solved: bool = True) -> Survey:
+    """The cases of the recipe's data set that could be read and have the usual dimension."""
+    dataset: Dataset = build("dataset", recipe.data)
+    sources = dataset.cases()
+    for name, count in Counter(source.name for source in sources).items():
+        if count > 1:
+            raise PointopError(f"The data set '{recipe.data.name}' has {count} cases called '{name}'.")
+    cases, failures = read_cases(sources, recipe.physics, (recipe.targets or None) if solved else [], keep)
+    result = Survey(recipe, dataset, cases, [*dataset.problems, *(problem for problem, _ in failures)])
+    result.errors = [error for _, error in failures]
+    if not cases:
+        result.add([] if any(problem.fatal for problem in result.problems) else [Problem("", "The data has no cases.")])
+        return result
+    dim = Counter(case.summary.dim for case in cases).most_common(1)[0][0]
+    odd = [case for case in cases if case.summary.dim != dim]
+    result.add(Problem(case.where, f"it is {case.summary.dim}D, and most cases are {dim}D") for case in odd)
+    result.cases = [case for case in cases if case.summary.dim == dim]
+    return result
+
+
+def survey(stated: Layer, keep: bool = True, solved: bool = True) -> Survey:
+    """Without `solved` only the shapes count, and without `keep` nothing is cached."""
+    result = read(resolved(stated), keep, solved)
+    if not (cases := result.cases):
+        return result
+    result.splits, method, problems = split_cases(cases, result.recipe.split_seed)
+    result.add(problems)
+    recipe = result.recipe = assume_names(result.recipe, stated, cases)
+    if not solved:
+        physics = {key: getattr(recipe.physics, key) for key in ("symmetry", "fluid", "flow", "up")}
+        update = {"targets": [], "conditions": [], "physics": type(recipe.physics)(**physics)}
+        recipe = result.recipe = recipe.model_copy(update=update)
+    seen = result.splits["train"] + result.splits["val"]
+    verified: list[str] = []
+    if result.add(checks.check_cases(cases, recipe)) and result.add(checks.check_recipe(cases, recipe)) and seen:
+        result.add(checks.check_repeats(cases, recipe))
+        try:
+            recipe = result.recipe = assume_conventions(recipe, stated, seen)
+            problems, verified = checks.check_forces(seen, recipe.physics)
+        except PointopError as error:
+            problems = [Problem("", str(error))]
+        result.add(problems)
+    counts = ", ".join(f"{len(result.splits[split])} {split}" for split in SPLITS)
+    result.findings = [f"{len(cases)} cases: {counts} ({method})", *(describe(recipe) if solved else []), *verified]
+    return result
+
+
+def require_trainable(result: Survey, solved: bool = True) -> None:
+    result.require_sound()
+    if not result.splits["train"]:
+        raise PointopError("The given split has no training cases.")
+    if solved and not result.recipe.targets:
+        if not (fields := {name for case in result.cases for name in case.summary.fields}):
+            raise PointopError("The cases hold geometry but no fields to learn. `pointop pretrain` takes bare shapes.")
+        raise UsageError(f"Name the field to learn with --target. {suggest('', fields)}")

@@ -1,0 +1,1 @@
+"""Predicting on any geometry, and scoring predictions."""

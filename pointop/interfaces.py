@@ -1,0 +1,110 @@
+"""The contract between the core and plugins.
+
+A component's options are the keyword-only parameters of its `__init__`: their annotations validate a recipe, and
+their defaults are the published size. B counts clouds, N points, D channels.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from pointop.cloud import Cloud, Dims, Shapes
+from pointop.data.case import CaseSource, Problem
+from pointop.geometry.surface import Surface
+
+
+class Component(ABC):  # noqa: B024  (each kind declares its own abstract methods)
+    presets: ClassVar[dict[str, dict[str, Any]]] = {}
+    """Options by preset name, such as a small size under "quick"."""
+
+
+class Layer(Component, nn.Module):
+    def __init__(self, dims: Dims) -> None:
+        super().__init__()
+        self.dims = dims
+
+    def prepare(self, clouds: Sequence[Cloud]) -> None:
+        """Sees training clouds once, before training. Keep what you learn in buffers, which are saved."""
+
+
+class Encoder(Layer):
+    uses_tokens: ClassVar[bool] = False
+
+    @abstractmethod
+    def forward(self, cloud: Cloud) -> Tensor:
+        """[B, N, D], each point on its own or attending to the shape."""
+
+
+class Operator(Layer):
+    @abstractmethod
+    def forward(self, x: Tensor, cloud: Cloud) -> Tensor:
+        """[B, N, D] -> [B, N, D]."""
+
+
+class Processor(Operator):
+    """The whole trip from encoder to decoder. Every processor has the option `width`, which sets D."""
+
+    width: ClassVar[int] = 128
+    encoder: ClassVar[str] = "mlp"
+    decoder: ClassVar[str] = "mlp"
+    token_encoder: ClassVar[str] = "cross-attention"
+    """The default encoder when there is a pretrainer."""
+    uses_tokens: ClassVar[bool] = False
+
+
+class Decoder(Layer):
+    @abstractmethod
+    def forward(self, x: Tensor, cloud: Cloud) -> Tensor:
+        """[B, N, D] -> [B, N, O], point by point."""
+
+
+class Pretrainer(Layer):
+    """Learns a proxy field from shapes alone. Only `encoder` goes on to stage 2."""
+
+    encoder: nn.Module
+    """Surface points [B, P, dim] -> shape tokens [B, token_count, token_width]."""
+    token_count: int
+    token_width: int
+
+    @staticmethod
+    @abstractmethod
+    def proxy_field(shape: Surface, points: np.ndarray) -> np.ndarray:
+        """The field [Q, C] to learn at points [Q, dim]. Shape and points are normalised to about [-1, 1]."""
+
+    @abstractmethod
+    def forward(self, shapes: Shapes) -> dict[str, Tensor]:
+        """ "loss" and any scores to report, each [B]."""
+
+
+class Loss(Component):
+    @abstractmethod
+    def __call__(self, prediction: Tensor, truth: Tensor) -> Tensor:
+        """One field, [B, N, C] twice -> [B]. It is scaled to a root mean square of 1 over training, not shifted."""
+
+
+class NeighborSearch(Component):
+    @abstractmethod
+    def __call__(self, positions: Tensor, k: int) -> Tensor:
+        """[B, N, dim] -> indices [B, N, k] on the same device, nearest first, with k <= N."""
+
+
+class Dataset(Component):
+    recipe: ClassVar[dict[str, Any]] = {}
+    """The parts of a recipe that the data knows: targets, conditions, physics, preset."""
+    recipes: ClassVar[dict[str, dict[str, Any]]] = {}
+    """Further parts, by preset name."""
+    folder_options: Mapping[str, Any] = {}
+    """The options of the data set "folder" that read runs like these, for `eval --data DIR`."""
+    problems: Sequence[Problem] = ()
+    """What `cases` found wrong, beyond any one case."""
+
+    @abstractmethod
+    def cases(self) -> list[CaseSource]:
+        """Every solved case, not yet read."""
+
+    def unsolved_shape(self, seed: int) -> Surface | None:
+        """A shape without a solution, from the data's own generator if it has one."""
+        return None

@@ -1,0 +1,164 @@
+"""Recipes in the making: nested dictionaries, each layer overriding the one before."""
+
+import re
+from collections.abc import Mapping
+from functools import reduce
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel
+
+from pointop.errors import UsageError, suggest
+from pointop.options import resolve
+from pointop.recipe import FORMAT_VERSION, PRESETS, Recipe, Sampling, Training
+from pointop.registry import registry
+from pointop.settings import validate
+
+Layer = dict[str, Any]
+RecipeLike = Recipe | Mapping[str, Any] | str | PathLike[str]
+
+FOLDER_DATASET = "folder"
+MAX_RECIPE_BYTES = 1 << 20
+_SPEC_KEYS = ("data", "encoder", "processor", "decoder", "pretrainer", "loss", "search")
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML without the surprises of version 1.1: `001`, `no` and dates stay text, and a repeated key is an error."""
+
+    yaml_implicit_resolvers = {
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(("null", "merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in keys[:index]:
+                raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' occurs twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+for _tag, _pattern in {
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?(0|[1-9]\d*)",
+    "float": r"[-+]?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
+
+
+def parse_yaml(text: str | bytes, source: str) -> Any:
+    try:
+        if sum(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, _Loader)) > 20:
+            raise UsageError(f"{source} has more than 20 YAML aliases, which is the limit.")
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UsageError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def to_yaml(recipe: Recipe) -> str:
+    return yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def as_layer(recipe: RecipeLike) -> Layer:
+    """A recipe object, a dictionary, a YAML file or a preset's name, with only what it states."""
+    if isinstance(recipe, str | PathLike):
+        path = Path(recipe)
+        if str(recipe) in PRESETS:
+            return {"preset": str(recipe)}
+        if not path.is_file():
+            raise UsageError(f"The recipe '{recipe}' is neither a file nor a preset. {suggest(str(recipe), PRESETS)}")
+        if path.stat().st_size > MAX_RECIPE_BYTES:
+            raise UsageError(f"{path} is larger than a recipe may be ({MAX_RECIPE_BYTES >> 20} MB).")
+        content = parse_yaml(path.read_bytes(), str(path))
+        if not isinstance(content, dict):
+            raise UsageError(f"{path} must hold keys and values, such as 'processor: NAME'.")
+        if isinstance(version := content.get("format_version"), int) and version > FORMAT_VERSION:
+            raise UsageError(f"{path} has format version {version}; this pointop reads {FORMAT_VERSION}. Upgrade it.")
+        return _normalised(content)
+    return _normalised(recipe)
+
+
+def _normalised(value: Any, key: str = "") -> Any:
+    if isinstance(value, BaseModel):
+        value = value.model_dump(mode="json", exclude_unset=True)
+    if isinstance(value, PathLike):
+        value = str(value)
+    if key == "data" and isinstance(value, str):
+        return _data_layer(value)
+    if key in _SPEC_KEYS and isinstance(value, str):
+        return {"name": value}
+    if isinstance(value, Mapping):
+        nested = key in ("", "training", "sampling")
+        return {name: _normalised(item, name if nested else "option") for name, item in value.items()}
+    return value
+
+
+def _data_layer(name_or_folder: str) -> Layer:
+    """A name wins over a folder of the same name, which `./name` reaches."""
+    names = registry().names("dataset")
+    if name_or_folder in names:
+        return {"name": name_or_folder}
+    if not Path(name_or_folder).expanduser().exists() and not re.search(r"[/\\.]", name_or_folder):
+        raise UsageError(f"There is no folder or data set named '{name_or_folder}'. {suggest(name_or_folder, names)}")
+    return {"name": FOLDER_DATASET, "root": name_or_folder}
+
+
+def setting(text: str) -> Layer:
+    """The layer of one `--set KEY=VALUE`."""
+    key, equals, value = text.partition("=")
+    if not equals or not all(keys := [part.strip() for part in key.split(".")]):
+        raise UsageError(f"--set takes KEY=VALUE, such as training.epochs=50, not '{text}'.")
+    return as_layer(reduce(lambda inner, name: {name: inner}, reversed(keys), parse_yaml(value, f"--set {key}")))
+
+
+def merge(*layers: Mapping[str, Any]) -> Layer:
+    merged: Layer = {}
+    for layer in layers:
+        for key, value in layer.items():
+            old = merged.get(key)
+            # One component's options mean nothing to another, and an empty mapping is a way to say "none".
+            same = isinstance(old, dict) and isinstance(value, Mapping) and value
+            same = same and old.get("name", value.get("name")) == value.get("name", old.get("name"))
+            merged[key] = merge(old, value) if same else value
+        if "epochs" in layer and "steps" not in layer:
+            merged.pop("steps", None)
+    return merged
+
+
+def complete(stated: Layer) -> Layer:
+    """What the user stated, on top of what the data set and the preset say."""
+    if not isinstance(stated.get("data"), dict):
+        raise UsageError("The recipe needs 'data': the name of a data set, or a folder of runs.")
+    if "root" in stated["data"]:
+        root = Path(str(stated["data"]["root"])).expanduser().absolute()
+        stated = merge({"data": {"name": FOLDER_DATASET}}, stated, {"data": {"root": str(root)}})
+    dataset = registry().find("dataset", str(stated["data"].get("name"))).component
+    preset = stated.get("preset", dataset.recipe.get("preset"))
+    if preset not in (None, *(known := [*PRESETS, *dataset.recipes])):
+        raise UsageError(f"There is no preset '{preset}'. {suggest(str(preset), known)}")
+    layers = (PRESETS.get(preset, {}), dataset.recipe, dataset.recipes.get(preset, {}))
+    return merge(*map(_normalised, layers), stated)
+
+
+def resolved(layer: Layer) -> Recipe:
+    """The validated recipe, with the default components named and every component's options written out."""
+    layer = dict(layer)
+    if processor := layer.get("processor"):
+        core = registry().find("processor", resolve("processor", processor).name).component
+        has_tokens = layer.get("pretrainer") or layer.get("pretrained")
+        defaults = {"encoder": core.token_encoder if has_tokens else core.encoder, "decoder": core.decoder}
+        for kind, name in defaults.items():
+            layer[kind] = {"name": name, **given} if isinstance(given := layer.get(kind) or {}, dict) else given
+    defaults_named = {"training": {"loss": Training().loss}, "sampling": {"search": Sampling().search}}
+    recipe = validate(Recipe, merge(_normalised(defaults_named), layer))
+    recipe.data = resolve("dataset", recipe.data, recipe.preset, "data")
+    recipe.training.loss = resolve("loss", recipe.training.loss, recipe.preset, "training.loss")
+    recipe.sampling.search = resolve("search", recipe.sampling.search, recipe.preset, "sampling.search")
+    for kind in ("encoder", "processor", "decoder", "pretrainer"):
+        if spec := getattr(recipe, kind):
+            setattr(recipe, kind, resolve(kind, spec, recipe.preset))
+    if recipe.sampling.mode == "area" and recipe.sampling.surface_points == "all":
+        raise UsageError("sampling.surface_points=all needs sampling.mode=mesh.")
+    return recipe

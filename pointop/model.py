@@ -1,0 +1,77 @@
+"""The network: an encoder, a processor and a decoder."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pointop.cloud import Cloud, Dims
+from pointop.errors import UsageError
+from pointop.interfaces import Layer
+from pointop.options import SpecLike, build, resolve
+from pointop.recipe import Sampling
+from pointop.registry import registry
+
+
+class Network(nn.Module):
+    def __init__(self, dims: Dims, encoder: SpecLike, processor: SpecLike, decoder: SpecLike, search: SpecLike) -> None:
+        super().__init__()
+        core = build("processor", processor, dims)
+        self.dims: Dims = core.dims
+        self.encoder = build("encoder", encoder, self.dims)
+        self.processor = core
+        self.decoder = build("decoder", decoder, self.dims)
+        self.search = build("search", search)
+
+    def prepare(self, clouds: Sequence[Cloud]) -> None:
+        """Shows training clouds to every component, nested operators included."""
+        with torch.no_grad():
+            for module in self.modules():
+                if isinstance(module, Layer):
+                    module.prepare(clouds)
+
+    def forward(self, points: Tensor | Cloud, features: Tensor | None = None) -> Tensor:
+        """A cloud, or positions [B, N, dim] and features [B, N, F] -> [B, N, O]."""
+        cloud = points if isinstance(points, Cloud) else self._cloud(points, features)
+        x = self.processor(self.encoder(cloud), cloud)
+        with torch.autocast(x.device.type, enabled=False):  # the output head never drops to bf16
+            return self.decoder(x.to(cloud.positions.dtype), cloud)
+
+    def _cloud(self, positions: Tensor, features: Tensor | None) -> Cloud:
+        if positions.ndim != 3 or positions.shape[-1] != self.dims.dim or 0 in positions.shape:
+            raise UsageError(f"Positions must have the shape [B, N, {self.dims.dim}], not {list(positions.shape)}.")
+        batch, count, _ = positions.shape
+        features = positions.new_zeros(batch, count, 0) if features is None else features
+        if features.shape != (expected := (batch, count, self.dims.features)):
+            raise UsageError(f"Features must have the shape {list(expected)}, not {list(features.shape)}.")
+        weights = positions.new_full((batch, count), 1 / count)
+        return Cloud(positions, features, positions.new_zeros(batch, 0), weights, count, positions, self.search)
+
+
+def create_model(
+    name: str,
+    *,
+    in_channels: int = 0,
+    out_channels: int = 1,
+    dim: int = 3,
+    preset: str | None = None,
+    encoder: SpecLike | None = None,
+    decoder: SpecLike | None = None,
+    search: SpecLike | None = None,
+    **options: Any,
+) -> Network:
+    """An untrained network around the processor `name`, at its published size unless `options` say otherwise.
+
+    `in_channels` counts the features beside the `dim` coordinates.
+    """
+    processor = registry().find("processor", name).component
+    if preset not in (None, "paper", *processor.presets):
+        raise UsageError(f"The processor '{name}' has no preset '{preset}'. Choices: {['paper', *processor.presets]}.")
+    return Network(
+        Dims(dim=dim, features=in_channels, outputs=out_channels),
+        resolve("encoder", encoder or processor.encoder, preset),
+        resolve("processor", {"name": name, **options}, preset),
+        resolve("decoder", decoder or processor.decoder, preset),
+        search or Sampling().search,
+    )

@@ -1,0 +1,17 @@
+"""The layers that plugins share."""
+
+from pointop.nn.attention import Attention, AttentionBlock
+from pointop.nn.dense import MLP, GatedFeedForward, Linear, affine
+from pointop.nn.embedding import FourierEmbedding
+from pointop.nn.precision import full_precision
+
+__all__ = [
+    "MLP",
+    "Attention",
+    "AttentionBlock",
+    "FourierEmbedding",
+    "GatedFeedForward",
+    "Linear",
+    "affine",
+    "full_precision",
+]

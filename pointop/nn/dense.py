@@ -1,0 +1,76 @@
+"""Point-wise layers."""
+
+from itertools import pairwise
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+# torch sends float32 products to MKL, which uses AVX-512 on Intel processors only. oneDNN uses it everywhere.
+_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_ONEDNN_FROM_MULTIPLY_ADDS = 1 << 22
+
+
+def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    return (
+        _ONEDNN
+        and x.is_cpu
+        and x.dtype == weight.dtype == torch.float32
+        and x.numel() * len(weight) >= _ONEDNN_FROM_MULTIPLY_ADDS
+        and not torch.is_autocast_enabled("cpu")
+        and not torch.compiler.is_compiling()
+    )
+
+
+def affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear`, [..., I] -> [..., O], by the faster of torch's two CPU libraries."""
+    if not _suits_onednn(x, weight):
+        return F.linear(x, weight, bias)
+    if torch.is_grad_enabled():
+        return _Affine.apply(x, weight, bias)
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+class _Affine(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return affine(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        rows = grad.reshape(-1, len(weight))
+        needs_x, needs_weight, needs_bias = ctx.needs_input_grad
+        return (
+            affine(grad, weight.T.contiguous()) if needs_x else None,
+            rows.T @ x.reshape(len(rows), -1) if needs_weight else None,
+            rows.sum(0) if needs_bias else None,
+        )
+
+
+class Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return affine(x, self.weight, self.bias)
+
+
+class MLP(nn.Sequential):
+    """Affine layers through the given widths, with an activation between them: [..., first] -> [..., last]."""
+
+    def __init__(self, *widths: int, activation: type[nn.Module] = nn.GELU) -> None:
+        layers = [layer for sizes in pairwise(widths) for layer in (Linear(*sizes), activation())]
+        super().__init__(*layers[:-1])
+
+
+class GatedFeedForward(nn.Module):
+    """GEGLU, [..., D] -> [..., D]."""
+
+    def __init__(self, width: int, ratio: int = 4) -> None:
+        super().__init__()
+        self.expand = Linear(width, 2 * ratio * width)
+        self.contract = Linear(ratio * width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        value, gate = self.expand(x).chunk(2, dim=-1)
+        return self.contract(value * F.gelu(gate))

@@ -1,0 +1,97 @@
+"""A recipe is the whole experiment."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from pointop.physics import Physics
+from pointop.settings import Settings, Spec
+
+FORMAT_VERSION = 1
+MAX_POINTS = 20_000_000
+
+Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)]
+"""A list of names, for which a single one may stand."""
+PointCount = Annotated[int, Field(ge=1, le=MAX_POINTS)]
+
+
+class Sampling(Settings):
+    mode: Literal["area", "mesh"] = "area"
+    """Points spread evenly over the surface, or the mesh's own."""
+    surface_points: PointCount | Literal["all"] = 4096
+    volume_points: PointCount | Literal["all"] = 4096
+    shape_points: PointCount = 2048
+    """How many points stand for the shape, in stage 1 and in `Cloud.geometry`."""
+    features: list[Literal["normals", "distance", "box"]] = ["normals", "distance", "box"]
+    search: Spec = Spec(name="kdtree")
+
+
+class Schedule(Settings):
+    epochs: PositiveFloat = 200
+    steps: PositiveInt | None = None
+    """Takes the place of `epochs`. A run's recipe always has it."""
+    batch_size: PositiveInt = 1
+    """Cases in one optimiser step, over all processes."""
+    accumulate: PositiveInt = 1
+    """How many forward and backward passes each process splits its share of a batch into."""
+    learning_rate: PositiveFloat = 1e-3
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    weight_decay: NonNegativeFloat = 0.01
+    clip: PositiveFloat | None = 1.0
+    validations: PositiveInt = 20
+    checkpoint_seconds: NonNegativeFloat = 30
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+
+
+class Training(Schedule):
+    loss: Spec = Spec(name="rel-l2")
+    force_weight: NonNegativeFloat = 0.0
+    """The weight of the error in Cd and Cl."""
+
+
+class Pretraining(Schedule):
+    epochs: PositiveFloat = 400
+    batch_size: PositiveInt = 8
+    learning_rate: PositiveFloat = 3e-4
+    shapes: NonNegativeInt = 2000
+    """How many unsolved shapes to ask of the data set's generator, if it has one."""
+    queries: PointCount = 1024
+    """Of each kind: anywhere in the domain, and near the surface."""
+    share: Annotated[float, Field(gt=0, lt=1)] = 0.15
+    """Stage 1's share of `minutes`."""
+
+
+class Recipe(Settings):
+    format_version: Literal[1] = 1
+    preset: str | None = None
+    """The name of the sizes that stand wherever the recipe is silent."""
+    seed: NonNegativeInt = 0
+    split_seed: NonNegativeInt = 0
+    """Seeds an automatic split, apart from `seed`, so that runs with different seeds share their test cases."""
+    minutes: PositiveFloat | None = None
+    data: Spec
+    targets: Names = []
+    conditions: Names = []
+    physics: Physics = Physics()
+    sampling: Sampling = Sampling()
+    encoder: Spec | None = None
+    processor: Spec | None = None
+    decoder: Spec | None = None
+    pretrainer: Spec | None = None
+    pretrained: str | None = None
+    """A run or model folder whose shape encoder takes the place of stage 1."""
+    pretraining: Pretraining = Pretraining()
+    training: Training = Training()
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "quick": {
+        "sampling": {"surface_points": 1024, "volume_points": 1024, "shape_points": 512},
+        "pretraining": {"shapes": 440, "epochs": 20, "queries": 256, "learning_rate": 3e-3, "validations": 10},
+        "training": {"epochs": 60, "learning_rate": 3e-3},
+    },
+    "paper": {
+        "sampling": {"mode": "mesh", "surface_points": "all", "volume_points": "all", "features": ["normals", "distance"]},
+        "training": {"epochs": 500, "force_weight": 0.0, "validations": 100},
+    },
+}

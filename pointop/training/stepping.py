@@ -1,0 +1,111 @@
+"""One optimiser step, and one round of validation, for either stage on any number of processes."""
+
+import math
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import lru_cache
+from itertools import groupby
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.utils import gather_object
+from torch import Tensor, nn
+
+from pointop.cloud import Batch
+from pointop.devices import autocast
+from pointop.recipe import Schedule
+
+
+class Stage(ABC):
+    title: str
+    module: nn.Module
+    """A batch -> {"loss": [B], and any scores}."""
+    names: Sequence[str]
+    """Of the training cases."""
+    validation_count: int
+
+    @abstractmethod
+    def example(self, index: int, rng: np.random.Generator) -> Batch:
+        """A batch of one. Validation cases follow the training cases in the numbering."""
+
+
+def one_cycle(step: int, schedule: Schedule) -> float:
+    """A half cosine up from 1/25 of the learning rate, and another down to nearly nothing."""
+    last = (schedule.steps or 1) - 1
+    peak = schedule.warmup * (last + 1) - 1
+    if step <= peak and peak > 0:
+        start, end, share = 1 / 25, 1.0, step / peak
+    else:
+        start, end, share = 1.0, 4e-6, (step - max(peak, 0)) / max(last - max(peak, 0), 1)
+    return schedule.learning_rate * (end + (start - end) * (1 + math.cos(math.pi * share)) / 2)
+
+
+@lru_cache(maxsize=4)
+def _epoch_order(seed: tuple[int, int], epoch: int, count: int) -> np.ndarray:
+    return np.random.default_rng([*seed, 0, epoch]).permutation(count)
+
+
+class Stepper:
+    def __init__(self, stage: Stage, schedule: Schedule, seed: int, accelerator: Accelerator) -> None:
+        self.stage, self.schedule, self.accelerator = stage, schedule, accelerator
+        self.seed = (seed, zlib.crc32(stage.title.encode()))
+        self.model = accelerator.prepare_model(stage.module)
+        self.parameters = [parameter for parameter in stage.module.parameters() if parameter.requires_grad]
+        matrices = [parameter for parameter in self.parameters if parameter.ndim > 1]
+        others = [parameter for parameter in self.parameters if parameter.ndim <= 1]
+        groups = [{"params": matrices, "weight_decay": schedule.weight_decay}, {"params": others, "weight_decay": 0.0}]
+        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+
+    def cases(self, step: int) -> list[int]:
+        """The step's cases, over all processes. Each epoch takes every case once."""
+        count, size = len(self.stage.names), self.schedule.batch_size
+        places = range(step * size, (step + 1) * size)
+        return [int(_epoch_order(self.seed, place // count, count)[place % count]) for place in places]
+
+    def batches(self, step: int) -> list[Batch]:
+        """This process's share of a step, in the passes that it takes. Clouds of different size never share one."""
+        slots = np.split(np.arange(self.schedule.batch_size), self.accelerator.num_processes)
+        cases, batches = self.cases(step), []
+        for piece in np.array_split(slots[self.accelerator.process_index], self.schedule.accumulate):
+            rngs = (np.random.default_rng([*self.seed, 1, step, slot]) for slot in piece)
+            examples = [self.stage.example(cases[slot], rng) for slot, rng in zip(piece, rngs)]
+            batches += [Batch.join(*alike) for _, alike in groupby(examples, Batch.layout)]
+        return batches
+
+    def step(self, step: int, batches: Sequence[Batch]) -> Tensor:
+        """Gives the loss of each of this process's cases, then the gradient's norm, without waiting for a GPU."""
+        accelerator, schedule = self.accelerator, self.schedule
+        seed = int(np.random.SeedSequence([*self.seed, 2, step, accelerator.process_index]).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if accelerator.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+        losses = []
+        for number, batch in enumerate(batches, 1):
+            with accelerator.no_sync(self.model) if number < len(batches) else nullcontext():
+                with autocast(accelerator.device, schedule.precision):
+                    loss = self.model(batch.to(accelerator.device))["loss"]
+                accelerator.backward(loss.sum() * (accelerator.num_processes / schedule.batch_size))
+            losses.append(loss.detach())
+        norm = nn.utils.clip_grad_norm_(self.parameters, schedule.clip or math.inf, foreach=True)
+        for group in self.optimizer.param_groups:
+            group["lr"] = one_cycle(step, schedule)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return torch.cat([*losses, norm[None]]).float()
+
+    @torch.no_grad()
+    def validate(self, most: int | None = None) -> dict[str, float]:
+        """The mean of each score over the validation cases, each counted once and always on the same points."""
+        stage, accelerator = self.stage, self.accelerator
+        stage.module.eval()
+        rows = []
+        for index in range(stage.validation_count)[:most][accelerator.process_index :: accelerator.num_processes]:
+            example = stage.example(len(stage.names) + index, np.random.default_rng(index))
+            with autocast(accelerator.device, self.schedule.precision):
+                rows.append({name: float(score) for name, score in stage.module(example.to(accelerator.device)).items()})
+        stage.module.train()
+        rows = gather_object(rows)
+        return {name: math.fsum(row[name] for row in rows) / len(rows) for name in (rows[0] if rows else ())}
