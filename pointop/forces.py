@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from pointop.geometry.silhouette import projected_area
+from pointop.geometry.surface import Surface, unit
+from pointop.geometry.symmetry import is_half
 from pointop.physics import Physics
 
 COEFFICIENTS = ("cd", "cl", "cs")
@@ -62,11 +65,26 @@ class ForceFrame:
         speed = physics.speed_in(conditions)
         kinematic = None if speed is None else 0.5 * speed**2
         dynamic = None if kinematic is None else physics.density * kinematic
-        unit = {"kinematic": kinematic, "absolute": dynamic, "coefficient": 1.0}[physics.pressure_kind]
-        matrix = physics.wind_axes(conditions)[:, :dim] * (1 + half) / ((unit or 0) * area or np.nan)
+        divisor = {"kinematic": kinematic, "absolute": dynamic, "coefficient": 1.0}[physics.pressure_kind]
+        matrix = physics.wind_axes(conditions)[:, :dim] * (1 + half) / ((divisor or 0) * area or np.nan)
         if half:
             matrix[:, physics.symmetry_axis] = 0
         return cls(physics, matrix, area, dynamic)
+
+    @classmethod
+    def around(cls, surface: Surface, physics: Physics, conditions: Mapping[str, float]) -> "ForceFrame":
+        looked_at = physics.reference_area == "projected"
+        frontal_area = projected_area(surface, physics.flow_axis[: surface.dim]) if looked_at else 0.0
+        half = physics.symmetry_axis is not None and is_half(surface.bounds, physics.symmetry_axis)
+        return cls.of(physics, conditions, surface.dim, frontal_area, half)
+
+    def tilt(self, change: np.ndarray, vector_areas: np.ndarray) -> np.ndarray:
+        """The vector a [dim] for which the pressure a . n adds `change` [2] to Cd and Cl, on faces [F, dim].
+
+        Of all pressure fields that do so, this one is the smallest.
+        """
+        matrix, moment = self.matrix[:2], unit(vector_areas).T @ vector_areas
+        return matrix.T @ np.linalg.lstsq(-matrix @ moment @ matrix.T, change, rcond=1e-6)[0]
 
     def forces(self, pressure: np.ndarray, shear: np.ndarray | None, vector_area: np.ndarray) -> Forces:
         """From the integrals [dim] of pressure times the outward normal, of shear, and of the normal alone."""

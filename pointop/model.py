@@ -6,23 +6,31 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pointop.allocator import keep_freed_memory
 from pointop.cloud import Cloud, Dims
 from pointop.errors import UsageError
 from pointop.interfaces import Layer
 from pointop.options import SpecLike, build, resolve
-from pointop.recipe import Sampling
+from pointop.recipe import Recipe, Sampling
 from pointop.registry import registry
 
 
 class Network(nn.Module):
     def __init__(self, dims: Dims, encoder: SpecLike, processor: SpecLike, decoder: SpecLike, search: SpecLike) -> None:
         super().__init__()
+        keep_freed_memory()
         core = build("processor", processor, dims)
         self.dims: Dims = core.dims
         self.encoder = build("encoder", encoder, self.dims)
         self.processor = core
         self.decoder = build("decoder", decoder, self.dims)
         self.search = build("search", search)
+
+    @classmethod
+    def of(cls, recipe: Recipe, dims: Dims) -> "Network":
+        """For a resolved recipe."""
+        assert recipe.encoder and recipe.processor and recipe.decoder
+        return cls(dims, recipe.encoder, recipe.processor, recipe.decoder, recipe.sampling.search)
 
     def prepare(self, clouds: Sequence[Cloud]) -> None:
         """Shows training clouds to every component, nested operators included."""

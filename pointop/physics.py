@@ -56,6 +56,8 @@ class Physics(Settings):
     angle_of_attack: float | str = 0.0
     """Likewise. It turns the flow upward."""
     reference_area: PositiveFloat | Literal["projected"] = "projected"
+    area_column: str | None = None
+    """The column with the solver's reference area."""
     drag_column: str | None = None
     """The column with the solver's Cd, to check all of the above against."""
 

@@ -22,7 +22,7 @@ class Sampling(Settings):
     volume_points: PointCount | Literal["all"] = 4096
     shape_points: PointCount = 2048
     """How many points stand for the shape, in stage 1 and in `Cloud.geometry`."""
-    features: list[Literal["normals", "distance", "box"]] = ["normals", "distance", "box"]
+    features: list[Literal["normals", "distance", "box", "slopes"]] = ["normals", "distance", "box", "slopes"]
     search: Spec = Spec(name="kdtree")
 
 
@@ -45,8 +45,8 @@ class Schedule(Settings):
 
 class Training(Schedule):
     loss: Spec = Spec(name="rel-l2")
-    force_weight: NonNegativeFloat = 0.0
-    """The weight of the error in Cd and Cl."""
+    coefficient_head: bool = True
+    """Whether Cd and Cl are also fitted directly, and blended with the integral of the fields."""
 
 
 class Pretraining(Schedule):
@@ -92,6 +92,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "paper": {
         "sampling": {"mode": "mesh", "surface_points": "all", "volume_points": "all", "features": ["normals", "distance"]},
-        "training": {"epochs": 500, "force_weight": 0.0, "validations": 100},
+        "training": {"epochs": 500, "coefficient_head": False, "validations": 100},
     },
 }

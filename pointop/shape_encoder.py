@@ -23,7 +23,7 @@ class ShapeEncoderConfig(Settings):
     symmetry: Axis | None
     seen_shapes: list[str]
     """The ids of the data's shapes that stage 1 saw, so that no later run tests on one."""
-    scores: dict[str, float] = {}
+    scores: dict[str, int | float] = {}
     """On shapes that it did not train on."""
 
     def build_pretrainer(self) -> Pretrainer:

@@ -18,7 +18,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pointop.cloud import Neighbors
-from pointop.nn import affine
+from pointop.nn import affine, weight_gradient
 
 # Values in one [k, T, D] tensor: few enough for a CPU's cache, or enough to keep a GPU busy.
 TILE_VALUES = {"cpu": 1 << 19, "cuda": 1 << 26}
@@ -96,15 +96,15 @@ class _TiledAttention(torch.autograd.Function):
                 d_value.index_add_(0, edges.indices, d_values.flatten(0, 1))
                 d_values = d_values.flatten(0, 1).to(product_type)
                 hidden = edges.relation.view(shape).add_(centre).flatten(0, 1)
-                d_logit_map += d_logits.T @ hidden
+                d_logit_map += weight_gradient(d_logits, hidden)
                 d_relation = _through_relu(affine(d_logits, logit_back), hidden)
                 torch.sum(d_relation.view(shape), dim=0, dtype=sum_type, out=d_centre[tile])
                 d_key.index_add_(0, edges.indices, d_relation.to(sum_type))
-                d_key_map += d_relation.T @ edges.position
-                d_value_map += d_values.T @ edges.position
+                d_key_map += weight_gradient(d_relation, edges.position)
+                d_value_map += weight_gradient(d_values, edges.position)
                 d_position = affine(d_relation, key_back).add_(affine(d_values, value_back))
                 d_position = _through_relu(d_position, edges.position).to(sum_type)
-                d_offset_map += (edges.offsets.T @ d_position).T
+                d_offset_map += weight_gradient(d_position, edges.offsets)
                 if d_offsets is not None:
                     d_offsets[tile] = (d_position @ inputs.offset_map[:, :-1]).view(*shape[:2], -1).transpose(0, 1)
         return d_centre, d_key, d_value, None, d_offsets, d_offset_map, d_key_map, d_value_map, d_logit_map

@@ -103,6 +103,9 @@ def assemble(surfaces: Sequence[Part], volumes: Sequence[Part], notes: Sequence[
     case = Case(conditions={k: v for part in parts for k, v in part.conditions.items()}, notes=list(notes))
     if surfaces:
         _refuse_copies(surfaces)
+        if len({part.kind for part in surfaces}) > 1:
+            names = listing(part.name for part in surfaces if part.kind == "points")
+            raise PointopError(f"{names} has bare points beside a mesh; if they lie in the flow, set data.volume_files")
         case.surface = Surface.join([_surface(part, own) for part, own in zip(surfaces, points)])
         if not case.surface.area > 0:
             raise PointopError("its surface has no area")

@@ -73,6 +73,7 @@ def assume_names(recipe: Recipe, stated: Layer, cases: Sequence[StoredCase]) -> 
         physics["speed_unit"] = speed_unit_of(cases[0].header(physics["speed"]) or physics["speed"])
     for angle, meanings in ANGLES.items():
         physics.setdefault(angle, named(columns, meanings) or 0.0)
+    physics.setdefault("area_column", named(columns, AREAS))
     physics.setdefault("drag_column", named(columns, DRAG_COLUMNS))
     physics.setdefault("symmetry", _open_side(cases, recipe.physics))
     if cases[0].summary.dim == 2:
@@ -138,7 +139,7 @@ def assume_conventions(recipe: Recipe, stated: Layer, cases: Sequence[StoredCase
 
 def _area_rule(cases: Sequence[StoredCase], physics: Physics) -> float | str:
     projected = np.array([case.force_frame(physics).reference_area for case in cases])
-    header = named(cases[0].columns, AREAS)
+    header = physics.area_column
     areas = column(cases, header)
     if not np.isfinite(areas).all():
         return "projected"

@@ -1,6 +1,6 @@
 """Between rows of a pool, in physical units, and the normalised tensors that a network sees and gives."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +9,20 @@ from torch import Tensor
 
 from pointop.cloud import Cloud, Dims
 from pointop.data.pool import Pool
-from pointop.data.schema import Schema, Target
+from pointop.data.schema import Schema, Spread, Target
 from pointop.physics import Physics
 from pointop.recipe import Sampling
+from pointop.shape_encoder import ShapeEncoder
 
 SMALLEST_BOX_SPREAD = 0.02
 """Relative to the frame. A side that hardly moves in training must not be magnified into a large input."""
+SMALLEST_SLOPE_SPREAD = 0.1
+
+
+def _standardised(values: np.ndarray, spreads: Sequence[Spread], floor: float, count: int) -> np.ndarray:
+    """Numbers [n] of the whole shape, repeated for each point: [count, n]."""
+    mean, std = np.array([[spread.mean, max(spread.std, floor)] for spread in spreads]).T
+    return np.broadcast_to((values - mean) / std, (count, len(values)))
 
 
 @dataclass(frozen=True)
@@ -29,12 +37,13 @@ class CloudMaker:
         spreads = self.schema.conditions
         return [name for name in spreads if spreads[name].std > 0 and name not in self.physics.scale_only]
 
-    def dims(self, token_count: int = 0, token_width: int = 0) -> Dims:
+    def dims(self, shape_encoder: ShapeEncoder | None) -> Dims:
         dim = self.schema.dim
         blank = np.zeros((1, 2 * dim + 1), np.float32)
-        features = self._features(Pool(np.zeros((2, dim)), None, None), blank, 1).shape[1]
+        features = self._features(Pool(np.zeros((2, dim)), np.zeros(len(self.schema.slopes)), None, None), blank, 1).shape[1]
         outputs = sum(target.components for target in self.schema.targets)
-        return Dims(dim, features, len(self.seen_conditions), outputs, 0, token_count, token_width)
+        tokens = (shape_encoder.token_count, shape_encoder.token_width) if shape_encoder else (0, 0)
+        return Dims(dim, features, len(self.seen_conditions), outputs, 0, *tokens)
 
     def cloud(
         self,
@@ -56,12 +65,16 @@ class CloudMaker:
         arrays = (
             frame.normalise(pool.positions(rows)),
             self._features(pool, rows, surface_count),
-            np.array([self._condition(name, conditions[name]) for name in self.seen_conditions], np.float32),
+            self.conditions(conditions),
             weights,
             frame.normalise(shape_points),
         )
         positions, features, given, shares, geometry = (torch.from_numpy(array)[None] for array in arrays)
         return Cloud(positions, features, given, shares, surface_count, geometry, search)
+
+    def conditions(self, conditions: Mapping[str, float]) -> np.ndarray:
+        """[C], standardised."""
+        return np.array([self._condition(name, conditions[name]) for name in self.seen_conditions], np.float32)
 
     def _condition(self, name: str, value: float) -> float:
         spread = self.schema.conditions[name]
@@ -80,10 +93,11 @@ class CloudMaker:
         if "box" in wanted:
             floor = SMALLEST_BOX_SPREAD * schema.frame.scale
             sides = np.maximum(np.ptp(pool.bounds, axis=0), floor)
-            mean, std = np.array([[spread.mean, max(spread.std, floor)] for spread in schema.bounds]).T
             # Far from the body the place in its box would grow without bound.
             columns.append(np.arcsinh(2 * rows[:, : pool.dim] / sides - 1))
-            columns.append(np.broadcast_to((pool.bounds.ravel() - mean) / std, (len(rows), len(mean))))
+            columns.append(_standardised(pool.bounds.ravel(), schema.bounds, floor, len(rows)))
+        if "slopes" in wanted and schema.has_surface:
+            columns.append(_standardised(pool.slopes, schema.slopes, SMALLEST_SLOPE_SPREAD, len(rows)))
         return np.concatenate(columns, axis=1, dtype=np.float32)
 
     def scaled(self, target: Target, values: np.ndarray, conditions: Mapping[str, float]) -> np.ndarray:

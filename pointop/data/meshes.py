@@ -102,6 +102,7 @@ def _part(mesh: Any, name: str) -> Part:
             return part
         only_on_points = _arrays(mesh.point_data).keys() - _arrays(mesh.cell_data).keys()
         arrays = (_arrays(mesh.point_data_to_cell_data().cell_data) if only_on_points else {}) | _arrays(mesh.cell_data)
+        part.at_cell_centres = True
         part.points = np.asarray(mesh.cell_centers(vertex=False, pass_cell_data=False).points)
         part.fields = {key: as_field(values, "point") for key, values in arrays.items()}
         return part
@@ -159,11 +160,11 @@ def write_mesh(mesh: Any, path: Path, stamp: Mapping[str, str] | None = None) ->
     suffix = path.suffix.lower()
     if suffix == ".vtu":
         mesh = mesh.cast_to_unstructured_grid()
-    elif not isinstance(mesh, pv.PolyData) and suffix != ".vtk":
+    elif not isinstance(mesh, pv.PolyData):
         raise PointopError(f"{path}: a volume mesh must be written as .vtu")
     for key, text in (stamp or {}).items():
         mesh.field_data[key] = [text]
-    with replacing(path.with_suffix(suffix)) as scratch:
+    with replacing(path) as scratch:
         scratch.touch()  # VTK does not say why it cannot open a file
         with pv.vtk_verbosity("off"), pv.VtkErrorCatcher(send_to_logging=False) as caught:
             mesh.save(scratch, **({"compression": "lz4"} if suffix in (".vtp", ".vtu") else {}))

@@ -1,11 +1,13 @@
 """What one file, or one block of a file, holds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
 from pointop.data.case import Field
+from pointop.geometry.surface import Surface
 
 
 @dataclass
@@ -24,8 +26,28 @@ class Part:
     notes: list[str] = field(default_factory=list)
     grid: Any = None
     """A volume's PyVista mesh, to write predictions on."""
+    at_cell_centres: bool = False
+    """Whether `points` are the centres of that mesh's cells."""
     block: bool = False
     """Whether it is one of several blocks in its file."""
+
+    @classmethod
+    def of(cls, surface: Surface) -> "Part":
+        sizes = np.full(len(surface.simplices), surface.dim)
+        return cls("surface", surface.points, "surface", sizes, surface.simplices.ravel(), lines=surface.dim == 2)
+
+
+def join_parts(parts: Sequence[Part]) -> Part:
+    """One part with the geometry of all, in their order. Unless all are meshed surfaces, it has only points."""
+    if len(parts) == 1:
+        return parts[0]
+    joined = Part(parts[0].name, np.concatenate([part.points for part in parts]))
+    if all(part.sizes is not None for part in parts):
+        firsts = np.cumsum([0, *(len(part.points) for part in parts)])
+        joined.kind, joined.lines = "surface", parts[0].lines
+        joined.sizes = np.concatenate([part.sizes for part in parts])
+        joined.vertices = np.concatenate([part.vertices + first for part, first in zip(parts, firsts)])
+    return joined
 
 
 def as_field(values: np.ndarray, location: Literal["cell", "point"]) -> Field:

@@ -14,10 +14,12 @@ import numpy as np
 from pointop.data.cache import Built, Entry, cache_root, cached, digest, in_parallel
 from pointop.data.case import Case, Field
 from pointop.data.store import StoredCase
+from pointop.geometry.descriptors import INCLINATIONS, OUTLINE_POINTS, inclinations, outline
 from pointop.geometry.order import spatial_order
 from pointop.geometry.queries import signed_distance
 from pointop.geometry.surface import Site, Surface, sum_by, unit
 from pointop.geometry.symmetry import fold, fold_bounds, mirror, whole
+from pointop.physics import Physics
 from pointop.recipe import Sampling
 
 DEPTH = 16
@@ -37,6 +39,8 @@ class Pool:
 
     bounds: np.ndarray
     """[2, dim], float64."""
+    slopes: np.ndarray
+    """[13]: the surface's `inclinations`."""
     surface: np.ndarray | None
     volume: np.ndarray | None
 
@@ -62,6 +66,9 @@ class Pool:
         assert rows is not None
         return self.positions(rows[np.resize(draw(len(rows), count, rng), count)])
 
+    def outline(self) -> np.ndarray:
+        return outline(self.shape_points(OUTLINE_POINTS, np.random.default_rng(0)), self.bounds)
+
 
 def _runs(size: int, count: Count) -> tuple[np.ndarray, np.ndarray]:
     count = size if count == "all" else min(count, size)
@@ -86,13 +93,13 @@ def build_pool(
     case: Case,
     targets: Sequence[Field],
     sampling: Sampling,
-    symmetry: int | None,
+    physics: Physics,
     site: Site,
     with_volume: bool,
     max_depth: int = MAX_DEPTH,
 ) -> Pool:
     """`site` says which of the mesh's own places to take, where `sampling` asks for those."""
-    rng = np.random.default_rng(0)
+    rng, symmetry = np.random.default_rng(0), physics.symmetry_axis
     points = case.surface.bounds if case.surface else case.volume
     assert points is not None
     bounds = fold_bounds(np.stack([points.min(axis=0), points.max(axis=0)]), symmetry)
@@ -116,7 +123,8 @@ def build_pool(
             distance, direction = signed_distance(whole(case.surface, symmetry), positions)
         values = [field.values[taken] for field in targets if field.location == "volume"]
         volume = _rows([positions, direction, distance[:, None], *values], bounds, symmetry)
-    return Pool(bounds, surface, volume)
+    flow = physics.flow_axis[: bounds.shape[1]]
+    return Pool(bounds, inclinations(case.surface, flow) if case.surface else np.zeros(INCLINATIONS), surface, volume)
 
 
 def _mesh_columns(surface: Surface, fields: Sequence[Field], site: Site) -> list[np.ndarray]:
@@ -150,7 +158,7 @@ class StoredPool:
 
     def open(self) -> Pool:
         surface, volume = (self.entry.array(name) if name in self.entry.layouts else None for name in _ARRAYS)
-        return Pool(np.array(self.entry.facts["bounds"]), surface, volume)
+        return Pool(np.array(self.entry.facts["bounds"]), np.array(self.entry.facts["slopes"]), surface, volume)
 
 
 _ARRAYS = ("surface", "volume")
@@ -162,22 +170,22 @@ def site_of(fields: Sequence[Field], otherwise: Site = "cell") -> Site:
 
 
 def prepare_pools(
-    cases: Sequence[StoredCase], keys: Sequence[str], sampling: Sampling, symmetry: int | None
+    cases: Sequence[StoredCase], keys: Sequence[str], sampling: Sampling, physics: Physics
 ) -> list[StoredPool]:
     """A cached pool for each case, with the fields `keys`."""
-    prepare = partial(_prepare, root=cache_root(), keys=list(keys), sampling=sampling, symmetry=symmetry)
+    prepare = partial(_prepare, root=cache_root(), keys=list(keys), sampling=sampling, physics=physics)
     return in_parallel(prepare, cases, "Sampling cases")
 
 
-def _prepare(stored: StoredCase, root: Path, keys: list[str], sampling: Sampling, symmetry: int | None) -> StoredPool:
+def _prepare(stored: StoredCase, root: Path, keys: list[str], sampling: Sampling, physics: Physics) -> StoredPool:
     def build() -> Built:
         case = stored.open()
         fields = [case.fields[key] for key in keys]
         with_volume = case.surface is None or any(field.location == "volume" for field in fields)
-        pool = build_pool(case, fields, sampling, symmetry, site_of(fields), with_volume)
+        pool = build_pool(case, fields, sampling, physics, site_of(fields), with_volume)
         arrays = {name: array for name in _ARRAYS if (array := getattr(pool, name)) is not None}
-        return arrays, {"bounds": pool.bounds.tolist()}
+        return arrays, {"bounds": pool.bounds.tolist(), "slopes": pool.slopes.tolist()}
 
     assert stored.entry is not None
     settings = sampling.model_dump(include={"mode", "surface_points", "volume_points"})
-    return StoredPool(cached(root, digest("pool", stored.entry.key, keys, settings, symmetry), build))
+    return StoredPool(cached(root, digest("pool", stored.entry.key, keys, settings, physics.symmetry, physics.flow), build))

@@ -69,6 +69,7 @@ class Schema(Settings):
     conditions: dict[str, Spread]
     bounds: list[Spread]
     """Of each body's lowest corner, then of its highest."""
+    slopes: list[Spread]
 
     @property
     def has_volume(self) -> bool:
@@ -90,10 +91,11 @@ def measure(recipe: Recipe, cases: Sequence[StoredCase], pools: Sequence[StoredP
     physics, fields = recipe.physics, cases[0].summary.fields
     keys = {target: field_key(target, fields) for target in recipe.targets}
     sums = {target: np.zeros((2, fields[key].components)) for target, key in keys.items()}
-    bounds = []
+    bounds, slopes = [], []
     for case, stored in zip(cases, pools):
         pool, conditions = stored.open(), case.values(recipe.conditions)
         bounds.append(pool.bounds)
+        slopes.append(pool.slopes)
         for rows, in_volume in ((pool.surface, False), (pool.volume, True)):
             widths = {t: fields[k].components for t, k in keys.items() if (fields[k].location == "volume") == in_volume}
             if rows is None or not widths:
@@ -117,4 +119,5 @@ def measure(recipe: Recipe, cases: Sequence[StoredCase], pools: Sequence[StoredP
         targets=targets,
         conditions={name: Spread.of([case.values([name])[name] for case in cases]) for name in recipe.conditions},
         bounds=[Spread.of(column) for column in boxes.reshape(len(boxes), -1).T],
+        slopes=[Spread.of(column) for column in np.transpose(slopes)],
     )

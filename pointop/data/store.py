@@ -62,7 +62,10 @@ class StoredCase:
 
     def force_frame(self, physics: Physics) -> ForceFrame:
         summary, half = self.summary, self.summary.is_half(physics.symmetry_axis)
-        return ForceFrame.of(physics, self.values(physics.conditions), summary.dim, summary.frontal_area, half)
+        # The solver's figure for the projected area is that of the CAD body, which its mesh only approaches.
+        area, stated = summary.frontal_area, self.number(physics.area_column or "") or 0.0
+        area = stated / (1 + half) if abs(stated - area * (1 + half)) < 0.03 * stated else area
+        return ForceFrame.of(physics, self.values(physics.conditions), summary.dim, area, half)
 
     def forces(self, physics: Physics) -> Forces:
         """Of the solver's own fields."""

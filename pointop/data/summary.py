@@ -11,6 +11,8 @@ from pointop.geometry.symmetry import is_half, unmatched_share
 
 SPIKE_SPANS = 4
 """A spike lies this many times the span of the middle 99% of values outside that span."""
+VECTOR_SPIKE_SPANS = 12
+"""Wall shear at a sharp edge reaches 10 spans in sound runs."""
 
 
 class FieldSummary(BaseModel):
@@ -124,7 +126,7 @@ def _field(field: Field, sites: Sites | None, surface: Surface | None) -> FieldS
         low=sizes.min(),
         high=sizes.max(),
         rms=np.sqrt(np.mean(sizes**2)),
-        spikes=int((beyond > SPIKE_SPANS * (high - low)).sum()) if high > low else 0,
+        spikes=int((beyond > (SPIKE_SPANS if components == 1 else VECTOR_SPIKE_SPANS) * (high - low)).sum()) if high > low else 0,
         worst_spike=sizes[beyond.argmax()],
         integral=integral(sites, values).tolist() if sites and integrable else [],
     )

@@ -167,18 +167,27 @@ class Surface:
 
     def sites(self, site: Site) -> Sites:
         """Faces with their centroids, or points with an equal share of each simplex that they touch."""
+        return self._faces if site == "cell" else self._points
+
+    @cached_property
+    def _points(self) -> Sites:
         dim = self.dim
-        if site == "point":
-            totals = np.zeros((len(self.points), dim + 1))
-            for run, corners in self.chunks():
-                shares = np.c_[vector_areas(corners), self.areas[run]] / dim
-                np.add.at(totals, self.simplices[run], shares[:, None])
-            return Sites(self.points, totals[:, :dim], totals[:, dim])
+        totals = np.zeros((len(self.points), dim + 1))
+        for run, corners in self.chunks():
+            shares = np.c_[vector_areas(corners), self.areas[run]] / dim
+            for column, share in zip(totals.T, shares.T):
+                np.add.at(column, self.simplices[run].ravel(), np.repeat(share, dim))
+        return Sites(self.points, totals[:, :dim], totals[:, dim])
+
+    @cached_property
+    def _faces(self) -> Sites:
+        dim = self.dim
         totals = np.zeros((self.face_count, 2 * dim + 1))
         for run, corners in self.chunks():
             weights = self.areas[run, None] + 1e-150  # a face without area still has a place
             faces = self.faces[run]
             rows = np.c_[corners.mean(axis=1) * weights, vector_areas(corners), weights]
             totals[faces[0] : faces[-1] + 1] += sum_by(faces - faces[0], rows, faces[-1] - faces[0] + 1)
+        totals[:, :dim] /= totals[:, -1:]
         # A warped face's area is that of its vector area, as finite-volume solvers count it.
-        return Sites(totals[:, :dim] / totals[:, -1:], totals[:, dim:-1], lengths(totals[:, dim:-1]))
+        return Sites(totals[:, :dim], totals[:, dim:-1], lengths(totals[:, dim:-1]))

@@ -27,6 +27,7 @@ class Solution:
     """A case's predicted fields, in physical units, as functions of position and normal."""
 
     case: Case
+    pool: Pool
     targets: list[Target]
     on_surface: Lookup | None
     in_volume: Lookup | None
@@ -64,7 +65,7 @@ def solve(
 ) -> Solution:
     """`case` has an oriented surface. `site` says which of its places a model that trained on mesh points gets."""
     schema, axis = maker.schema, maker.physics.symmetry_axis
-    pool = build_pool(case, [], maker.sampling, axis, site, schema.has_volume, max_depth=DEPTH)
+    pool = build_pool(case, [], maker.sampling, maker.physics, site, schema.has_volume, max_depth=DEPTH)
     outputs = _run(pool, conditions, network, shape_encoder, maker, precision)
     lookups: list[Lookup | None] = []
     spacing = case.surface.spacing(len(pool.surface)) if case.surface and pool.surface is not None else 0.0
@@ -78,7 +79,7 @@ def solve(
         lookup = interpolator(pool.positions(rows), normals, values, reach=4 * spacing)
         lookups.append(_unfolded(lookup, [target for target, _ in here], axis))
     panel = 2 * spacing if maker.sampling.mode == "area" else np.inf
-    return Solution(case, schema.targets, lookups[0], lookups[1], panel)
+    return Solution(case, pool, schema.targets, lookups[0], lookups[1], panel)
 
 
 @torch.inference_mode()

@@ -1,7 +1,7 @@
 """The layers that plugins share."""
 
 from pointop.nn.attention import Attention, AttentionBlock
-from pointop.nn.dense import MLP, GatedFeedForward, Linear, affine
+from pointop.nn.dense import MLP, GatedFeedForward, Linear, affine, weight_gradient
 from pointop.nn.embedding import FourierEmbedding
 from pointop.nn.precision import full_precision
 
@@ -14,4 +14,5 @@ __all__ = [
     "Linear",
     "affine",
     "full_precision",
+    "weight_gradient",
 ]

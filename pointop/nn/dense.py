@@ -9,15 +9,14 @@ from torch import Tensor, nn
 
 # torch sends float32 products to MKL, which uses AVX-512 on Intel processors only. oneDNN uses it everywhere.
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
-_ONEDNN_FROM_MULTIPLY_ADDS = 1 << 22
 
 
-def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+def _suits_onednn(x: Tensor, weight: Tensor, from_multiply_adds: int = 1 << 21) -> bool:
     return (
         _ONEDNN
         and x.is_cpu
         and x.dtype == weight.dtype == torch.float32
-        and x.numel() * len(weight) >= _ONEDNN_FROM_MULTIPLY_ADDS
+        and x.numel() * len(weight) >= from_multiply_adds
         and not torch.is_autocast_enabled("cpu")
         and not torch.compiler.is_compiling()
     )
@@ -30,6 +29,15 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if torch.is_grad_enabled():
         return _Affine.apply(x, weight, bias)
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+def weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
+    """`grad.T @ x` for the rows grad [n, O] and x [n, I] -> [O, I]."""
+    weight = x.new_empty(grad.shape[1], x.shape[1])
+    # oneDNN first copies both into its own layout, which only longer products repay.
+    if len(x) < 2048 or torch.is_grad_enabled() or not _suits_onednn(x, weight, from_multiply_adds=0):
+        return grad.T @ x
+    return torch.mkldnn_linear_backward_weights(grad.to_mkldnn(), x.to_mkldnn(), weight, False)[0]
 
 
 class _Affine(torch.autograd.Function):
@@ -45,7 +53,7 @@ class _Affine(torch.autograd.Function):
         needs_x, needs_weight, needs_bias = ctx.needs_input_grad
         return (
             affine(grad, weight.T.contiguous()) if needs_x else None,
-            rows.T @ x.reshape(len(rows), -1) if needs_weight else None,
+            weight_gradient(rows, x.reshape(len(rows), -1)) if needs_weight else None,
             rows.sum(0) if needs_bias else None,
         )
 

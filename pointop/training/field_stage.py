@@ -11,11 +11,10 @@ from torch import Tensor, nn
 from pointop.cloud import Batch, Cloud
 from pointop.data.case import field_key
 from pointop.data.clouds import CloudMaker
-from pointop.data.pool import Pool, StoredPool, draw, prepare_pools
+from pointop.data.pool import StoredPool, draw, prepare_pools
 from pointop.data.schema import measure, pool_values
 from pointop.data.store import StoredCase
 from pointop.data.survey import Survey
-from pointop.forces import gives_forces
 from pointop.model import Network
 from pointop.options import build
 from pointop.recipe import Recipe
@@ -40,7 +39,7 @@ def prepare_fields(data: Survey) -> FieldData:
     recipe, train = data.recipe, data.splits["train"]
     cases = train + data.splits["val"]
     keys = [field_key(target, cases[0].summary.fields) for target in recipe.targets]
-    pools = prepare_pools(cases, keys, recipe.sampling, recipe.physics.symmetry_axis)
+    pools = prepare_pools(cases, keys, recipe.sampling, recipe.physics)
     schema = measure(recipe, train, pools[: len(train)])
     return FieldData(CloudMaker(schema, recipe.sampling, recipe.physics), cases, pools, len(train))
 
@@ -50,8 +49,6 @@ class Example(Batch):
     cloud: Cloud
     truth: Tensor
     """[B, N, O], zero where a target has no values."""
-    force_map: Tensor | None
-    """[B, 2, N, O]: what an error at each point adds to Cd and to Cl, each relative to its spread in training."""
 
 
 class FieldObjective(nn.Module):
@@ -61,7 +58,7 @@ class FieldObjective(nn.Module):
     def __init__(self, network: Network, maker: CloudMaker, recipe: Recipe) -> None:
         super().__init__()
         self.network, self.columns = network, maker.schema.columns()
-        self.loss, self.force_weight = build("loss", recipe.training.loss), recipe.training.force_weight
+        self.loss = build("loss", recipe.training.loss)
         for name, tensor in zip(("gain", "shift"), maker.output_map()):
             self.register_buffer(name, tensor, persistent=False)
 
@@ -72,13 +69,7 @@ class FieldObjective(nn.Module):
         for target, channels in self.columns:
             points = cloud.volume if target.location == "volume" else cloud.surface
             losses.append(self.loss(prediction[:, points, channels], example.truth[:, points, channels]))
-        scores = {"loss": torch.stack(losses).mean(dim=0)}
-        if example.force_map is not None:
-            # The force of the error, not the error of the force: a cloud of the true field alone is 20% off in Cd.
-            errors = (example.force_map * (prediction - example.truth)[:, None]).sum(dim=(2, 3))
-            scores["force"] = errors.abs().sum(dim=1)
-            scores["loss"] = scores["loss"] + self.force_weight * scores["force"]
-        return scores
+        return {"loss": torch.stack(losses).mean(dim=0)}
 
 
 class FieldStage(Stage):
@@ -88,17 +79,10 @@ class FieldStage(Stage):
         self.data, self.recipe, self.shape_encoder = data, recipe, shape_encoder
         self.names = [case.name for case in data.cases[: data.training_count]]
         self.validation_count = len(data.cases) - data.training_count
-        tokens = (shape_encoder.token_count, shape_encoder.token_width) if shape_encoder else (0, 0)
-        assert recipe.encoder and recipe.processor and recipe.decoder
-        parts = (recipe.encoder, recipe.processor, recipe.decoder, recipe.sampling.search)
-        self.network = Network(data.maker.dims(*tokens), *parts)
+        dims = data.maker.dims(shape_encoder)
+        self.network = Network.of(recipe, dims)
         self.module = FieldObjective(self.network, data.maker, recipe)
-        self.tokens = lru_cache(TOKEN_CACHE_BYTES // max(1, 4 * tokens[0] * tokens[1]))(self._tokens)
-        self.force_scales = None
-        if recipe.training.force_weight and gives_forces(recipe.physics):
-            train = data.cases[: data.training_count]
-            forces = np.array([case.forces(recipe.physics).coefficients[:2] for case in train])
-            self.force_scales = np.sqrt((forces**2).mean(axis=0) + 1e-4) * [1, 4]
+        self.tokens = lru_cache(TOKEN_CACHE_BYTES // max(1, 4 * dims.token_count * dims.token_width))(self._tokens)
         self.network.prepare(_TrainingClouds(self))
 
     def _tokens(self, index: int, view: int) -> Tensor:
@@ -124,24 +108,7 @@ class FieldStage(Stage):
                 values = pool_values(pool, rows, {target.name: target.components for target, _ in here})
                 for target, channels in here:
                     truth[points, channels] = maker.scaled(target, values[target.name], conditions)
-        force_map = None if surface is None else self._force_map(case, pool, surface, truth.shape)
-        return Example(cloud, torch.from_numpy(truth)[None], force_map)
-
-    def _force_map(self, case: StoredCase, pool: Pool, surface: np.ndarray, shape: tuple[int, ...]) -> Tensor | None:
-        if self.force_scales is None:
-            return None
-        physics, conditions = self.recipe.physics, case.values(self.recipe.conditions)
-        matrix = case.force_frame(physics).matrix[:2] / self.force_scales[:, None]
-        areas = pool.numbers(surface) * (case.summary.area / pool.numbers(surface).sum())
-        force_map = np.zeros((2, *shape), np.float32)
-        for target, channels in self.data.maker.schema.columns():
-            block = force_map[:, : len(surface), channels]
-            shares = areas * (physics.factor(target.name, conditions) * target.rms)
-            if target.name == physics.pressure:
-                block[..., 0] = -(matrix @ pool.directions(surface).T) * shares
-            elif target.name == physics.shear:
-                block[..., : pool.dim] = physics.shear_sign * matrix[:, None] * shares[:, None]
-        return torch.from_numpy(force_map)[None]
+        return Example(cloud, torch.from_numpy(truth)[None])
 
 
 @dataclass(frozen=True)

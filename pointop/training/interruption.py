@@ -4,12 +4,17 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from pointop.errors import PointopError
 
 
 class Interrupted(PointopError):
-    """Training stopped on request, after saving a checkpoint."""
+    """Training stopped on request, and can go on from its last checkpoint."""
+
+    def __init__(self, message: str, folder: Path | None = None) -> None:
+        super().__init__(message)
+        self.folder = folder
 
 
 @contextmanager

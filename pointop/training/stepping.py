@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import lru_cache
 from itertools import groupby
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -17,6 +18,8 @@ from torch import Tensor, nn
 from pointop.cloud import Batch
 from pointop.devices import autocast
 from pointop.recipe import Schedule
+
+T = TypeVar("T")
 
 
 class Stage(ABC):
@@ -96,13 +99,18 @@ class Stepper:
         self.optimizer.zero_grad()
         return torch.cat([*losses, norm[None]]).float()
 
+    @staticmethod
+    def share(value: T) -> list[T]:
+        """Every process's value."""
+        return gather_object([value])
+
     @torch.no_grad()
-    def validate(self, most: int | None = None) -> dict[str, float]:
+    def validate(self) -> dict[str, float]:
         """The mean of each score over the validation cases, each counted once and always on the same points."""
         stage, accelerator = self.stage, self.accelerator
         stage.module.eval()
         rows = []
-        for index in range(stage.validation_count)[:most][accelerator.process_index :: accelerator.num_processes]:
+        for index in range(stage.validation_count)[accelerator.process_index :: accelerator.num_processes]:
             example = stage.example(len(stage.names) + index, np.random.default_rng(index))
             with autocast(accelerator.device, self.schedule.precision):
                 rows.append({name: float(score) for name, score in stage.module(example.to(accelerator.device)).items()})

@@ -1,0 +1,3 @@
+from pointop_cli.main import main
+
+main()

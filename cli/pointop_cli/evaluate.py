@@ -1,0 +1,46 @@
+"""pointop eval"""
+
+from typing import Annotated
+
+from typer import Option
+
+from pointop_cli import options as o
+from pointop_cli.output import console, number, print_json, print_scores, print_table, working
+
+
+def evaluate(
+    model: o.Model,
+    data: Annotated[str | None, Option(metavar="NAME|DIR", help="Default: the data that the run trained on.")] = None,
+    split: Annotated[str, Option(metavar="test|val|train|all", help="The cases to score.")] = "test",
+    files: o.Files = None,
+    patch: o.Patches = None,
+    condition: o.Values = None,
+    settings: o.Settings = None,
+    device: o.Device = "auto",
+    as_json: o.Json = False,
+) -> None:
+    """Score a model on solved runs, in physical units."""
+    with working():
+        import pointop
+        from pointop.errors import UsageError
+        from pointop.progress import say
+        from pointop.zoo.folder import load_surrogate
+
+        changes = o.edited({}, o.stated(data={"files": files, "patches": patch}), settings)
+        if changes.keys() - {"data"}:
+            raise UsageError("eval takes everything from the model but the data: only data.* can be set.")
+        loaded = load_surrogate(model, device)
+        say(f"Model: {loaded.folder}")
+        report = pointop.evaluate(loaded, data, split.lower(), changes.get("data"), o.named_values(condition))
+    if as_json:
+        return print_json(report)
+    header = ["case", *(f"{name} {metric}" for name in report["fields"] for metric in ("rel. L2", "MAE", "RMSE"))]
+    forces = ["cd", "cd_true"] * ("drag" in report)
+    rows = [
+        [case["name"], *(number(value) for errors in case["fields"].values() for value in errors.values())]
+        + [number(case[key], ".4f") for key in forces]
+        for case in report["cases"]
+    ]
+    print_table(header + ["Cd", "true Cd"][: len(forces)], rows)
+    console.print()
+    print_scores(report)

@@ -1,0 +1,55 @@
+"""The `pointop` command."""
+
+import errno
+import sys
+from typing import Annotated
+
+import typer
+
+from pointop.errors import PointopError, UsageError
+from pointop_cli import evaluate, inspect, listing, predict, pretrain, sample, train
+
+app = typer.Typer(
+    help="Neural operators on point clouds: from a folder of CFD runs to pressure, drag and lift on a new shape.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("train")(train.train)
+app.command("pretrain")(pretrain.pretrain)
+app.command("eval")(evaluate.evaluate)
+app.command("predict")(predict.predict)
+app.command("sample")(sample.sample)
+app.command("inspect")(inspect.inspect)
+app.command("list")(listing.list_components)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"pointop {version('pointop')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="pointop")
+    except SystemExit as stop:
+        sys.exit(1 if stop.code == 130 else stop.code)  # Typer's code for Ctrl-C
+    except PointopError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        advice = " Free some space, then go on with --resume." if full else ""
+        print(f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.{advice}", file=sys.stderr)
+        sys.exit(1)

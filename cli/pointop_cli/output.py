@@ -1,0 +1,58 @@
+"""Printing results. Users' names stay text: nothing here reads markup."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+from rich.box import SIMPLE_HEAD
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """Whatever a plugin or a library prints meanwhile goes to stderr, and broken plugins are reported."""
+    with redirect_stdout(sys.stderr):
+        from pointop.progress import warn
+        from pointop.registry import registry
+
+        for plugin, why in registry().failures.items():
+            warn(f"The plugin '{plugin}' failed to load: {why}")
+        yield
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def number(value: float | None, spec: str = ".4g") -> str:
+    return "-" if value is None else format(value, spec)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
+    table = Table(box=SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(Text(title), justify="left" if index < text_columns else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    # A file or a pipe has no width to fit, and a folded name could not be searched for.
+    (console if console.is_terminal else Console(width=10_000)).print(table, soft_wrap=False)
+
+
+def print_scores(report: dict[str, Any]) -> None:
+    """The means of `evaluate`."""
+    rows = [[name, *(number(scores[key]) for key in ("rel_l2", "mae", "rmse"))] for name, scores in report["fields"].items()]
+    print_table([f"mean of {len(report['cases'])} cases", "relative L2", "MAE", "RMSE"], rows)
+    if drag := report.get("drag"):
+        alone = drag["fields_error"]
+        console.print(
+            f"\n{'Cd' if drag['includes_friction'] else 'Pressure Cd'}: mean error {number(drag['mean_error'], '.1%')} "
+            f"({'' if alone is None else f'without the coefficient head: {alone:.1%}; '}always guessing the training mean: {number(drag['mean_guess_error'], '.1%')})\n"
+            f"Ranking: correlation {number(drag['rank_correlation'], '.2f')}; "
+            f"the sign of a difference between two designs is right {number(drag['sign_agreement'], '.0%')} of the time"
+        )

@@ -1,0 +1,61 @@
+"""What `train` and `pretrain` share."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pointop.errors import PointopError, UsageError
+from pointop_cli.options import DEFAULT_DATA, edited
+from pointop_cli.output import console, number
+
+if TYPE_CHECKING:
+    from pointop.training.experiment import Run
+
+
+def run_command(
+    command: str,
+    defaults: dict[str, Any],
+    recipe: str | None,
+    flags: dict[str, Any],
+    settings: list[str] | None,
+    out: Path | None,
+    resume: bool,
+    device: str,
+) -> "Run":
+    """`flags` is a recipe in which "data" holds the data set's options, and under "source" what --data says."""
+    import pointop
+    from pointop.layering import as_layer, merge
+    from pointop.training.interruption import Interrupted
+    from pointop.training.run import RECIPE
+
+    stage = "training" if command == "train" else "pretraining"
+    if "minutes" in flags and stage in flags:
+        raise UsageError("Give --epochs or --minutes, not both.")
+    if resume and out and (out / RECIPE).is_file() and not (recipe or flags or settings):
+        recipe = str(out / RECIPE)
+    base = as_layer(recipe) if recipe else {}
+    source = flags.get("data", {}).pop("source", None)
+    chosen = as_layer({"data": source} if source else {})
+    if "minutes" in flags:
+        chosen |= {"training": {"steps": None}, "pretraining": {"steps": None}}
+    elif stage in flags:
+        chosen |= {"minutes": None}
+    if "pretrainer" in flags:
+        chosen |= {"pretrained": None}
+    flags = {key: value for key, value in flags.items() if value != {}}
+    layer = edited(merge(base, chosen), as_layer(flags), settings)
+    data = layer.get("data") or {}
+    unnamed = isinstance(data, dict) and not {"name", "root"} & data.keys()
+    layer = merge(as_layer(defaults | ({"data": DEFAULT_DATA} if unnamed else {})), layer)
+    try:
+        return getattr(pointop, command)(layer, out, resume=resume, device=device)
+    except Interrupted as stop:
+        again = shlex.join(["pointop", command, "--out", str(stop.folder), "--resume"])
+        raise PointopError(f"{stop} Go on with:\n  {again}") from None
+
+
+def print_pretraining(scores: dict[str, Any]) -> None:
+    names = {"iou": "IoU", "kl": "KL"}
+    figures = [f"{names.get(key, key)} {number(value)}" for key, value in scores.items() if key != "unseen_shapes"]
+    if figures:
+        console.print(f"Stage 1, on {scores['unseen_shapes']} unseen shapes: {', '.join(figures)}")

@@ -1,0 +1,34 @@
+"""A whole shape as a few numbers that do not depend on its tessellation."""
+
+from itertools import product
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from pointop.geometry.surface import Surface, vector_areas
+
+OUTLINE_POINTS = 8192
+INCLINATIONS = 13
+
+
+def outline(points: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """A shape without its size or place: the distances [4^dim] from a grid around its box to its points [P, dim]."""
+    sensors = np.array(list(product(np.linspace(-0.2, 1.2, 4), repeat=points.shape[1])))
+    sides = np.ptp(bounds, axis=0)
+    relative = (points - bounds[0]) / np.maximum(sides, 0.01 * sides.max() or 1)
+    return np.sqrt(cdist(sensors, relative, "sqeuclidean").min(axis=1))
+
+
+def inclinations(surface: Surface, flow: np.ndarray) -> np.ndarray:
+    """How the area that faces along `flow` [dim] divides among slopes, from head-on to the base: [13], summing to 2.
+
+    Drag depends on slopes far more than on sizes: a slant's angle decides whether the flow stays attached to it.
+    """
+    totals = np.zeros(INCLINATIONS + 1)
+    for run, corners in surface.chunks():
+        facing = vector_areas(corners) @ flow
+        place = (np.arcsin((facing / (surface.areas[run] + 1e-300)).clip(-1, 1)) / np.pi + 0.5) * (INCLINATIONS - 1)
+        below, share = np.divmod(place, 1)
+        for bins, weights in ((below, 1 - share), (below + 1, share)):
+            totals += np.bincount(bins.astype(int), np.abs(facing) * weights, INCLINATIONS + 1)
+    return 2 * totals[:-1] / (totals.sum() or 1)

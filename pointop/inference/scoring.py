@@ -1,0 +1,50 @@
+"""A model against solved cases."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pointop.data.pool import site_of
+from pointop.data.store import StoredCase
+from pointop.forces import gives_forces
+from pointop.inference.metrics import drag_errors, field_errors, mean_errors, mean_relative_error
+from pointop.inference.surrogate import Surrogate
+from pointop.progress import track
+
+
+def score_cases(model: Surrogate, cases: Sequence[StoredCase], title: str, picture: Path | None = None) -> dict[str, Any]:
+    """The value that `eval --json` prints. The first case is drawn to `picture`."""
+    rows = [_score(model, case, picture if case is cases[0] else None) for case in track(cases, title, len(cases))]
+    names = [target.name for target in model.schema.targets]
+    report: dict[str, Any] = {"fields": {name: mean_errors([row["fields"][name] for row in rows]) for name in names}}
+    if model.config.drag:
+        predicted, from_fields, truth = (np.array([row[key] for row in rows]) for key in ("cd", "cd_fields", "cd_true"))
+        report["drag"] = drag_errors(predicted, truth, model.config.drag.training_mean)
+        report["drag"]["fields_error"] = mean_relative_error(from_fields, truth) if model.head else None
+        report["drag"]["includes_friction"] = model.physics.shear is not None
+    return report | {"cases": rows}
+
+
+def _score(model: Surrogate, stored: StoredCase, picture: Path | None) -> dict[str, Any]:
+    case, physics = stored.open(), model.physics
+    conditions = stored.values(list(model.schema.conditions))
+    truths = {target.name: case.fields[target.key] for target in model.schema.targets}
+    frame = stored.force_frame(physics) if gives_forces(physics) else None
+    outcome = model.solve(case, conditions, site_of(list(truths.values())), frame)
+    predicted = {location: outcome.at(location) for location in {field.location for field in truths.values()}}
+    row: dict[str, Any] = {"name": stored.name, "fields": {}}
+    for name, truth in truths.items():
+        real = case.surface.used_points if case.surface and truth.location == "point" else slice(None)
+        row["fields"][name] = field_errors(predicted[truth.location][name][real], truth.values[real], physics.offset(name))
+    if frame:
+        figures, true = outcome.figures(), stored.forces(physics).as_dict()
+        for name in ("cd", "cl"):
+            row |= {name: figures[name], f"{name}_true": true[name], f"{name}_fields": figures[f"{name}_fields"]}
+    if picture:
+        from pointop.inference.pictures import draw_comparison
+
+        pairs = {name: (truth, predicted[truth.location][name]) for name, truth in truths.items()}
+        draw_comparison(case, pairs, physics, stored.name, picture)
+    return row

@@ -1,0 +1,32 @@
+"""Turning epochs, or minutes, into step counts."""
+
+import math
+import time
+from statistics import median
+
+from pointop.recipe import Schedule
+from pointop.training.stepping import Stepper
+
+TIMED_SECONDS = 2.0
+
+
+def steps_for_epochs(schedule: Schedule, cases: int) -> int:
+    return math.ceil(schedule.epochs * cases / schedule.batch_size)
+
+
+def steps_for_seconds(stepper: Stepper, seconds: float, scored_clouds: int = 0) -> int:
+    """Times a few steps of a stage that is then thrown away. `scored_clouds` forward passes follow the training."""
+    started, durations = time.monotonic(), []
+    while len(durations) < 200:
+        before = time.monotonic()
+        stepper.step(len(durations), stepper.batches(len(durations))).cpu()
+        durations.append(time.monotonic() - before)
+        # Every process must take the same number of steps.
+        enough = len(durations) > 1 and sum(durations[1:]) > min(TIMED_SECONDS, seconds / 20)
+        if any(stepper.share(enough)):
+            break
+    step = median(durations[1:])
+    forward = step / stepper.schedule.batch_size / 3
+    passes = stepper.stage.validation_count * stepper.schedule.validations + scored_clouds
+    left = seconds - (time.monotonic() - started) - passes * forward
+    return stepper.share(max(1, int(max(left, seconds / 2) / step)))[0]

@@ -1,0 +1,230 @@
+"""From a recipe to a finished run: data, stage 1, stage 2, scores."""
+
+import json
+import math
+import re
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from statistics import median_low
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from accelerate.utils import broadcast_object_list
+
+from pointop.data.cache import digest
+from pointop.data.case import SPLITS
+from pointop.data.pool import DEPTH
+from pointop.data.survey import Survey, require_trainable, survey
+from pointop.devices import choose_device
+from pointop.errors import UsageError
+from pointop.files import write_json
+from pointop.layering import Layer, RecipeLike, as_layer, complete, merge, resolved
+from pointop.progress import console, say
+from pointop.recipe import Recipe, Schedule
+from pointop.registry import registry
+from pointop.shape_encoder import ShapeEncoder
+from pointop.training import run
+from pointop.training.budget import steps_for_epochs, steps_for_seconds
+from pointop.training.field_stage import FieldStage, prepare_fields
+from pointop.training.finishing import finish_surrogate
+from pointop.training.interruption import Interrupted
+from pointop.training.loop import CHECKPOINT, fit
+from pointop.training.reuse import check_reusable, load_shape_encoder, weights_digest
+from pointop.training.shape_stage import ShapeStage, prepare_shapes
+from pointop.training.stepping import Stage, Stepper
+from pointop.zoo.folder import CONFIG, MODEL_FOLDER, Model, load, save_model
+
+STAGE_1_FOLDER = "pretrain"
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    recipe: Recipe
+    results: dict[str, Any]
+
+    def load(self, device: str = "auto") -> Model:
+        return load(self.folder, device)
+
+
+def train(
+    recipe: RecipeLike, out: str | PathLike[str] | None = None, *, resume: bool = False, device: str = "auto"
+) -> Run:
+    """Runs a recipe: stage 1 if it names a pretrainer, then stage 2. Without `out` a fresh folder is chosen."""
+    return _Experiment(as_layer(recipe), device, solved=True).run(out, resume)
+
+
+def pretrain(
+    recipe: RecipeLike, out: str | PathLike[str] | None = None, *, resume: bool = False, device: str = "auto"
+) -> Run:
+    """Runs stage 1 alone. It needs only shapes."""
+    without_network = dict.fromkeys(("encoder", "processor", "decoder"))
+    return _Experiment(merge(as_layer(recipe), without_network), device, solved=False).run(out, resume)
+
+
+class _Experiment:
+    data: Survey
+
+    def __init__(self, stated: Layer, device: str, solved: bool) -> None:
+        self.started, self.solved = time.monotonic(), solved
+        self.stated, self.reused = self._with_reused_encoder(complete(stated))
+        self._check_components(resolved(self.stated))
+        self.accelerator = Accelerator(cpu=choose_device(device).type == "cpu", mixed_precision="no")
+
+    def _with_reused_encoder(self, stated: Layer) -> tuple[Layer, ShapeEncoder | None]:
+        name = (stated.get("pretrainer") or {}).get("name") if isinstance(stated.get("pretrainer"), dict) else None
+        names_a_folder = name and name not in registry().names("pretrainer") and (Path(name).exists() or "/" in name)
+        if not (path := name if names_a_folder else stated.get("pretrained")):
+            return stated, None
+        if not self.solved:
+            raise UsageError(f"pretrain takes a pretrainer's name. {path} is trained already; give it to train.")
+        encoder = load_shape_encoder(Path(str(path)))
+        own = encoder.config.pretrainer.model_dump()
+        asked = {key: value for key, value in (stated.get("pretrainer") or {}).items() if key != "name"}
+        if any(own.get(key) != value for key, value in asked.items()):
+            raise UsageError(f"The encoder in {path} is trained already, so its options cannot be set.")
+        return stated | {"pretrainer": own, "pretrained": str(Path(str(path)).absolute())}, encoder
+
+    def _check_components(self, recipe: Recipe) -> None:
+        if not (recipe.processor if self.solved else recipe.pretrainer):
+            kind = "processor" if self.solved else "pretrainer"
+            raise UsageError(f"The recipe needs a '{kind}'. Choices: {', '.join(registry().names(kind))}.")
+        if recipe.pretrainer and recipe.encoder and recipe.processor:
+            parts = (("encoder", recipe.encoder), ("processor", recipe.processor))
+            if not any(registry().find(kind, spec.name).component.uses_tokens for kind, spec in parts):
+                fitting = [e.name for e in registry().entries if e.kind == "encoder" and e.component.uses_tokens]
+                raise UsageError(
+                    f"Neither the encoder '{recipe.encoder.name}' nor the processor '{recipe.processor.name}' reads "
+                    f"shape tokens, so the pretrainer would have no effect. Use --encoder {' or '.join(fitting)}."
+                )
+
+    def run(self, out: str | PathLike[str] | None, resume: bool) -> Run:
+        main, folder = self.accelerator.is_main_process, None if out is None else Path(out)
+        console.quiet = console.quiet or not main
+        if main:
+            run.require_usable(folder, resume)
+        with torch.random.fork_rng(devices=[]), ExitStack() as stack:
+            self._prepare_data()
+            if main:
+                folder = folder or run.fresh_folder(self._name())
+                stack.enter_context(run.owning(folder, resume))
+            folder, begun = broadcast_object_list([folder, bool(folder and (folder / run.RECIPE).exists())])
+            assert folder is not None
+            if begun:
+                self.data.recipe = run.continued(folder, self.recipe, self._record())
+            else:
+                self._count_steps()
+                if main:
+                    run.begin(folder, self.recipe, self._record())
+            say(f"Run folder: {folder}")
+            if not (folder / run.RESULTS).exists():
+                try:
+                    self._train(folder)
+                except (Interrupted, KeyboardInterrupt) as stop:
+                    raise Interrupted(str(stop) or "Stopped.", folder) from None
+            self.accelerator.wait_for_everyone()
+            return Run(folder, self.recipe, json.loads((folder / run.RESULTS).read_bytes()))
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.data.recipe
+
+    def _name(self) -> str:
+        recipe = self.recipe
+        data = Path(recipe.data.options.get("root") or recipe.data.name).name
+        names = [spec.name for spec in (recipe.processor, recipe.pretrainer) if spec]
+        return re.sub(r"[^\w.-]+", "_", "-".join([data, *names]))
+
+    def _prepare_data(self) -> None:
+        self.data = survey(self.stated, solved=self.solved)
+        require_trainable(self.data, self.solved)
+        for line in self.data.findings:
+            say(line)
+        recipe, processes = self.recipe, self.accelerator.num_processes
+        for schedule in (recipe.pretraining, recipe.training):
+            schedule.batch_size = math.ceil(schedule.batch_size / processes) * processes
+        # Prediction must not use denser clouds than the training cases could fill.
+        usual = median_low(case.summary.volume_points for case in self.data.splits["train"])
+        if usual and recipe.sampling.volume_points != "all":
+            recipe.sampling.volume_points = min(recipe.sampling.volume_points, usual)
+        if self.reused:
+            check_reusable(self.reused, self.data)
+        self.shapes = prepare_shapes(self.data) if recipe.pretrainer and not self.reused else None
+        self.fields = prepare_fields(self.data) if self.solved else None
+        if self.fields:  # a size that a component refuses should stop the run before its folder exists
+            FieldStage(self.fields, recipe, self._stand_in_encoder())
+        elif self.shapes:
+            ShapeStage(self.shapes, recipe)
+
+    def _stand_in_encoder(self) -> ShapeEncoder | None:
+        return self.reused or (ShapeEncoder(self.shapes.config) if self.shapes else None)
+
+    def _record(self) -> dict[str, Any]:
+        names = {split: [case.name for case in self.data.splits[split]] for split in SPLITS}
+        cases = {case.name: digest(case.content, case.values(self.recipe.conditions)) for case in self.data.cases}
+        shapes = digest([entry.layouts for entry in self.shapes.entries]) if self.shapes else None
+        encoder = weights_digest(self.reused) if self.reused else None
+        return names | {"digests": {"cases": cases, "stage 1 shapes": shapes, "shape encoder": encoder}}
+
+    def _stepper(self, stage: Stage, schedule: Schedule) -> Stepper:
+        return Stepper(stage, schedule, self.recipe.seed, self.accelerator)
+
+    def _count_steps(self) -> None:
+        recipe, first, second = self.recipe, self.recipe.pretraining, self.recipe.training
+        total = 60 * (recipe.minutes or 0)
+        left = max(total / 2, total - (time.monotonic() - self.started))
+        share = first.share if self.shapes and self.fields else float(bool(self.shapes))
+        if self.shapes and first.steps is None:
+            stepper = self._stepper(ShapeStage(self.shapes, recipe), first) if total else None
+            first.steps = steps_for_seconds(stepper, share * left) if stepper else steps_for_epochs(first, len(self.shapes.names))
+        if self.fields and second.steps is None:
+            if total:
+                stepper = self._stepper(FieldStage(self.fields, recipe, self._stand_in_encoder()), second)
+                scored = len(self.data.cases) - self.fields.training_count
+                second.steps = steps_for_seconds(stepper, (1 - share) * left, DEPTH * scored)
+            else:
+                second.steps = steps_for_epochs(second, self.fields.training_count)
+
+    def _train(self, folder: Path) -> None:
+        recipe, main = self.recipe, self.accelerator.is_main_process
+        stage_1_folder = folder / STAGE_1_FOLDER if self.solved else folder
+        encoder = self.reused or (self._pretrain(stage_1_folder) if self.shapes else None)
+        results: dict[str, Any] = {"pretraining": encoder.config.scores} if encoder else {}
+        if self.fields:
+            torch.manual_seed(recipe.seed)
+            stage = FieldStage(self.fields, recipe, encoder.to(self.accelerator.device) if encoder else None)
+            parameters = sum(parameter.numel() for parameter in stage.network.parameters())
+            self._announce(stage, recipe.training, parameters)
+            progress = fit(self._stepper(stage, recipe.training), folder)
+            results |= {"parameters": parameters, "seconds": progress.seconds, "chosen": progress.best_row}
+            if main:
+                results |= finish_surrogate(self.data, stage, folder)
+        if main:
+            write_json(folder / run.RESULTS, results)
+            for each in (folder, stage_1_folder):
+                (each / CHECKPOINT).unlink(missing_ok=True)
+
+    def _pretrain(self, folder: Path) -> ShapeEncoder:
+        assert self.shapes is not None
+        (done,) = broadcast_object_list([(folder / MODEL_FOLDER / CONFIG).exists()])
+        if not done:
+            torch.manual_seed(self.recipe.seed)
+            stage = ShapeStage(self.shapes, self.recipe)
+            self._announce(stage, self.recipe.pretraining, sum(p.numel() for p in stage.module.parameters()))
+            best = fit(self._stepper(stage, self.recipe.pretraining), folder).best_row or {}
+            scores = {key.removeprefix("val_"): value for key, value in best.items() if key.startswith("val_")}
+            config = self.shapes.config.model_copy(update={"scores": scores | {"unseen_shapes": stage.validation_count}})
+            if self.accelerator.is_main_process:
+                save_model(ShapeEncoder(config, stage.pretrainer), folder / MODEL_FOLDER)
+            self.accelerator.wait_for_everyone()
+        return load_shape_encoder(folder)
+
+    def _announce(self, stage: Stage, schedule: Schedule, parameters: int) -> None:
+        processes = self.accelerator.num_processes
+        place = self.accelerator.device.type + (f" in {processes} processes" if processes > 1 else "")
+        steps = f"{schedule.steps:,} steps of {schedule.batch_size} from {len(stage.names):,} cases"
+        say(f"{stage.title}: {parameters:,} parameters, {steps}, on {place}")
