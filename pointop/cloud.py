@@ -47,7 +47,9 @@ class Batch:
         return (*sizes, *(value for value in values if isinstance(value, int)))
 
     def to(self, device: torch.device, non_blocking: bool = True) -> Self:
-        return replace(self, **{name: part.to(device, non_blocking=non_blocking) for name, part in self._parts().items()})
+        return replace(
+            self, **{name: part.to(device, non_blocking=non_blocking) for name, part in self._parts().items()}
+        )
 
     def join(self, *others: Self) -> Self:
         joined = {}
@@ -66,7 +68,7 @@ class Cloud(Batch):
     features: Tensor
     """[B, N, F]"""
     conditions: Tensor
-    """[B, C]"""
+    """[B, C]: the flow's conditions, then any descriptors of the whole shape."""
     weights: Tensor
     """[B, N]: each point's share of the surface, or of the volume. Either slice sums to 1."""
     surface_count: int

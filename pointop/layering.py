@@ -21,6 +21,7 @@ RecipeLike = Recipe | Mapping[str, Any] | str | PathLike[str]
 
 FOLDER_DATASET = "folder"
 MAX_RECIPE_BYTES = 1 << 20
+MAX_ALIASES = 20
 _SPEC_KEYS = ("data", "encoder", "processor", "decoder", "pretrainer", "loss", "search")
 
 
@@ -32,10 +33,13 @@ class _Loader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        return self.construct_object(node, deep=True)  # which refuses a value that contains itself
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in keys[:index]:
+        first: dict[str, yaml.Node] = {}
+        for key, _ in node.value:
+            if first.setdefault(str(key.value), key) is not key:
                 raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' occurs twice", problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
 
@@ -50,8 +54,8 @@ for _tag, _pattern in {
 
 def parse_yaml(text: str | bytes, source: str) -> Any:
     try:
-        if sum(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, _Loader)) > 20:
-            raise UsageError(f"{source} has more than 20 YAML aliases, which is the limit.")
+        if sum(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, _Loader)) > MAX_ALIASES:
+            raise UsageError(f"{source} has more than {MAX_ALIASES} YAML aliases, which is the limit.")
         return yaml.load(text, _Loader)
     except (yaml.YAMLError, RecursionError) as error:
         raise UsageError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from None
@@ -118,10 +122,11 @@ def merge(*layers: Mapping[str, Any]) -> Layer:
     for layer in layers:
         for key, value in layer.items():
             old = merged.get(key)
-            # One component's options mean nothing to another, and an empty mapping is a way to say "none".
-            same = isinstance(old, dict) and isinstance(value, Mapping) and value
-            same = same and old.get("name", value.get("name")) == value.get("name", old.get("name"))
-            merged[key] = merge(old, value) if same else value
+            merged[key] = value
+            # An empty mapping is a way to say "none".
+            if isinstance(old, dict) and isinstance(value, Mapping) and value:
+                another = "name" in old and "name" in value and old["name"] != value["name"]
+                merged[key] = value if another else merge(old, value)  # its options would mean nothing to another
         if "epochs" in layer and "steps" not in layer:
             merged.pop("steps", None)
     return merged
@@ -135,8 +140,8 @@ def complete(stated: Layer) -> Layer:
         root = Path(str(stated["data"]["root"])).expanduser().absolute()
         stated = merge({"data": {"name": FOLDER_DATASET}}, stated, {"data": {"root": str(root)}})
     dataset = registry().find("dataset", str(stated["data"].get("name"))).component
-    preset = stated.get("preset", dataset.recipe.get("preset"))
-    if preset not in (None, *(known := [*PRESETS, *dataset.recipes])):
+    preset = stated.get("preset", dataset.recipe.get("preset", Recipe.model_fields["preset"].default))
+    if preset not in (known := [*PRESETS, *dataset.recipes]):
         raise UsageError(f"There is no preset '{preset}'. {suggest(str(preset), known)}")
     layers = (PRESETS.get(preset, {}), dataset.recipe, dataset.recipes.get(preset, {}))
     return merge(*map(_normalised, layers), stated)

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from pointop.allocator import keep_freed_memory
 from pointop.cloud import Cloud, Dims
-from pointop.errors import UsageError
+from pointop.errors import UsageError, suggest
 from pointop.interfaces import Layer
 from pointop.options import SpecLike, build, resolve
-from pointop.recipe import Recipe, Sampling
+from pointop.recipe import PRESETS, Recipe, Sampling
 from pointop.registry import registry
 
 
@@ -63,7 +63,7 @@ def create_model(
     in_channels: int = 0,
     out_channels: int = 1,
     dim: int = 3,
-    preset: str | None = None,
+    preset: str = "paper",
     encoder: SpecLike | None = None,
     decoder: SpecLike | None = None,
     search: SpecLike | None = None,
@@ -74,8 +74,8 @@ def create_model(
     `in_channels` counts the features beside the `dim` coordinates.
     """
     processor = registry().find("processor", name).component
-    if preset not in (None, "paper", *processor.presets):
-        raise UsageError(f"The processor '{name}' has no preset '{preset}'. Choices: {['paper', *processor.presets]}.")
+    if preset not in (known := [*PRESETS, *processor.presets]):
+        raise UsageError(f"There is no preset '{preset}'. {suggest(preset, known)}")
     return Network(
         Dims(dim=dim, features=in_channels, outputs=out_channels),
         resolve("encoder", encoder or processor.encoder, preset),

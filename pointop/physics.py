@@ -77,10 +77,14 @@ class Physics(Settings):
         return direction_vector(self.flow)
 
     @property
+    def scaling_conditions(self) -> set[str]:
+        return {name for powers in self.scaling.values() for name in powers}
+
+    @property
     def conditions(self) -> list[str]:
         """The conditions that any of the above names."""
         named = [value for value in (self.speed, self.yaw, self.angle_of_attack) if isinstance(value, str)]
-        return list(dict.fromkeys([*named, *(name for powers in self.scaling.values() for name in powers)]))
+        return list(dict.fromkeys([*named, *sorted(self.scaling_conditions)]))
 
     def speed_in(self, conditions: Mapping[str, float]) -> float | None:
         """In m/s."""
@@ -103,7 +107,9 @@ class Physics(Settings):
         powers = self.scaling.get(target, {})
         for name in powers:
             if not conditions[name] > 0:
-                raise PointopError(f"'{name}' must be positive, since {target} scales with it, not {conditions[name]:g}.")
+                raise PointopError(
+                    f"'{name}' must be positive, since {target} scales with it, not {conditions[name]:g}."
+                )
         return prod(conditions[name] ** power for name, power in powers.items())
 
 

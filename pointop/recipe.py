@@ -1,5 +1,6 @@
 """A recipe is the whole experiment."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -10,7 +11,8 @@ from pointop.settings import Settings, Spec
 FORMAT_VERSION = 1
 MAX_POINTS = 20_000_000
 
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)]
+_ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
+Names = Annotated[Sequence[str], _ONE_OR_MORE]
 """A list of names, for which a single one may stand."""
 PointCount = Annotated[int, Field(ge=1, le=MAX_POINTS)]
 
@@ -18,8 +20,8 @@ PointCount = Annotated[int, Field(ge=1, le=MAX_POINTS)]
 class Sampling(Settings):
     mode: Literal["area", "mesh"] = "area"
     """Points spread evenly over the surface, or the mesh's own."""
-    surface_points: PointCount | Literal["all"] = 4096
-    volume_points: PointCount | Literal["all"] = 4096
+    surface_points: PointCount | Literal["all"] = 2048
+    volume_points: PointCount | Literal["all"] = 2048
     shape_points: PointCount = 2048
     """How many points stand for the shape, in stage 1 and in `Cloud.geometry`."""
     features: list[Literal["normals", "distance", "box", "slopes"]] = ["normals", "distance", "box", "slopes"]
@@ -63,15 +65,15 @@ class Pretraining(Schedule):
 
 class Recipe(Settings):
     format_version: Literal[1] = 1
-    preset: str | None = None
+    preset: str = "standard"
     """The name of the sizes that stand wherever the recipe is silent."""
     seed: NonNegativeInt = 0
     split_seed: NonNegativeInt = 0
     """Seeds an automatic split, apart from `seed`, so that runs with different seeds share their test cases."""
     minutes: PositiveFloat | None = None
     data: Spec
-    targets: Names = []
-    conditions: Names = []
+    targets: Annotated[list[str], _ONE_OR_MORE] = []
+    conditions: Annotated[list[str], _ONE_OR_MORE] = []
     physics: Physics = Physics()
     sampling: Sampling = Sampling()
     encoder: Spec | None = None
@@ -85,13 +87,19 @@ class Recipe(Settings):
 
 
 PRESETS: dict[str, dict[str, Any]] = {
+    "standard": {},
     "quick": {
         "sampling": {"surface_points": 1024, "volume_points": 1024, "shape_points": 512},
         "pretraining": {"shapes": 440, "epochs": 20, "queries": 256, "learning_rate": 3e-3, "validations": 10},
-        "training": {"epochs": 60, "learning_rate": 3e-3},
+        "training": {"epochs": 50, "learning_rate": 3e-3},
     },
     "paper": {
-        "sampling": {"mode": "mesh", "surface_points": "all", "volume_points": "all", "features": ["normals", "distance"]},
+        "sampling": {
+            "mode": "mesh",
+            "surface_points": "all",
+            "volume_points": "all",
+            "features": ["normals", "distance"],
+        },
         "training": {"epochs": 500, "coefficient_head": False, "validations": 100},
     },
 }

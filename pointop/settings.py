@@ -11,7 +11,7 @@ M = TypeVar("M", bound=BaseModel)
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, validate_default=True)
 
 
 class Spec(BaseModel):

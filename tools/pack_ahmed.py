@@ -23,8 +23,14 @@ def main(root: Path) -> None:
             dynamic_pressure = float(row["velocity"]) ** 2 / 2
             # Nearly all faces are quads, so in rows of four each index is close to the one above it.
             vertices = np.pad(part.vertices, (0, -len(part.vertices) % 4)).reshape(-1, 4)
-            contents = {"points": (part.points, POINT_STEP), "sizes": (part.sizes[:, None], 1), "vertices": (vertices, 1)}
-            contents |= {name: (part.fields[name].values, step * dynamic_pressure) for name, step in FIELD_STEPS.items()}
+            contents = {
+                "points": (part.points, POINT_STEP),
+                "sizes": (part.sizes[:, None], 1),
+                "vertices": (vertices, 1),
+            }
+            contents |= {
+                name: (part.fields[name].values, step * dynamic_pressure) for name, step in FIELD_STEPS.items()
+            }
             for name, (values, step) in contents.items():
                 key = f"{row['case']}/{name}"
                 arrays[key], arrays[f"{key}.scale"] = pack(values, step)

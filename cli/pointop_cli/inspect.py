@@ -61,7 +61,9 @@ def _print(report: dict[str, Any]) -> None:
             console.print("\nAssumed:\n" + "\n".join(f"  {line}" for line in report["assumptions"]))
     console.print("" if report["problems"] else "\nNo problems found.")
     for problem in report["problems"]:
-        text = ": ".join(filter(None, ["Error" if problem["fatal"] else "Warning", problem["where"], problem["message"]]))
+        text = ": ".join(
+            filter(None, ["Error" if problem["fatal"] else "Warning", problem["where"], problem["message"]])
+        )
         console.print(text, style="red" if problem["fatal"] else "yellow")
     if report["command"]:
         blocked = any(problem["fatal"] for problem in report["problems"])

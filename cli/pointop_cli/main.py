@@ -51,5 +51,8 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         advice = " Free some space, then go on with --resume." if full else ""
-        print(f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.{advice}", file=sys.stderr)
+        print(
+            f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.{advice}",
+            file=sys.stderr,
+        )
         sys.exit(1)

@@ -18,18 +18,28 @@ def _option(name: str, metavar: str, text: str, panel: str | None = None) -> Any
 
 Texts = list[str] | None
 Model = Annotated[str, Argument(metavar="MODEL", help="A run folder or a model folder.", show_default=False)]
-Data = Annotated[str | None, _option("--data", "NAME|DIR", f"A data set or a folder of runs. Default: {DEFAULT_DATA}.", DATA)]
+Data = Annotated[
+    str | None, _option("--data", "NAME|DIR", f"A data set or a folder of runs. Default: {DEFAULT_DATA}.", DATA)
+]
 Files = Annotated[Texts, _option("--files", "GLOB", "The files to read inside each case's folder. Repeatable.", DATA)]
 Patches = Annotated[Texts, _option("--patch", "GLOB", "The patches or blocks that form the body. Repeatable.", DATA)]
-Targets = Annotated[Texts, _option("--target", "FIELD", "A field to learn. Repeatable. Default: pressure and shear.", DATA)]
-Columns = Annotated[Texts, _option("--condition", "COLUMN", "A column of cases.csv to take as input. Repeatable.", DATA)]
+Targets = Annotated[
+    Texts, _option("--target", "FIELD", "A field to learn. Repeatable. Default: pressure and shear.", DATA)
+]
+Columns = Annotated[
+    Texts, _option("--condition", "COLUMN", "A column of cases.csv to take as input. Repeatable.", DATA)
+]
 Symmetry = Annotated[str | None, _option("--symmetry", "AXIS", "Train on half bodies, and predict whole ones.", DATA)]
 Processor = Annotated[str | None, _option("--processor", "NAME", f"Default: {DEFAULT_PROCESSOR}.", MODEL)]
 Encoder = Annotated[str | None, _option("--encoder", "NAME", "Default: the processor's own.", MODEL)]
 Decoder = Annotated[str | None, _option("--decoder", "NAME", "Default: the processor's own.", MODEL)]
-Reusable = Annotated[str | None, _option("--pretrainer", "NAME|RUN", "Pretrain on shapes first, or reuse a run that did.", MODEL)]
+Reusable = Annotated[
+    str | None, _option("--pretrainer", "NAME|RUN", "Pretrain on shapes first, or reuse a run that did.", MODEL)
+]
 Pretrainer = Annotated[str | None, _option("--pretrainer", "NAME", f"Default: {DEFAULT_PRETRAINER}.", MODEL)]
-Recipe = Annotated[str | None, _option("--recipe", "quick|paper|FILE", "A preset or a YAML recipe; flags edit it.", RUN)]
+Recipe = Annotated[
+    str | None, _option("--recipe", "quick|standard|paper|FILE", "A preset or a YAML recipe; flags edit it.", RUN)
+]
 Settings = Annotated[Texts, _option("--set", "KEY=VALUE", "A recipe's dotted key and a YAML value. Repeatable.", RUN)]
 Epochs = Annotated[float | None, _option("--epochs", "N", "Passes over the training cases.", RUN)]
 Minutes = Annotated[float | None, _option("--minutes", "M", "A time budget, in place of epochs.", RUN)]

@@ -46,13 +46,15 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_colum
 
 def print_scores(report: dict[str, Any]) -> None:
     """The means of `evaluate`."""
-    rows = [[name, *(number(scores[key]) for key in ("rel_l2", "mae", "rmse"))] for name, scores in report["fields"].items()]
+    rows = [
+        [name, *(number(scores[key]) for key in ("rel_l2", "mae", "rmse"))] for name, scores in report["fields"].items()
+    ]
     print_table([f"mean of {len(report['cases'])} cases", "relative L2", "MAE", "RMSE"], rows)
     if drag := report.get("drag"):
-        alone = drag["fields_error"]
+        alone = "" if drag["fields_error"] is None else f"without the coefficient head: {drag['fields_error']:.1%}; "
         console.print(
             f"\n{'Cd' if drag['includes_friction'] else 'Pressure Cd'}: mean error {number(drag['mean_error'], '.1%')} "
-            f"({'' if alone is None else f'without the coefficient head: {alone:.1%}; '}always guessing the training mean: {number(drag['mean_guess_error'], '.1%')})\n"
+            f"({alone}always guessing the training mean: {number(drag['mean_guess_error'], '.1%')})\n"
             f"Ranking: correlation {number(drag['rank_correlation'], '.2f')}; "
             f"the sign of a difference between two designs is right {number(drag['sign_agreement'], '.0%')} of the time"
         )

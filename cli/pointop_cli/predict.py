@@ -37,11 +37,13 @@ def predict(
         single = _single_output(out, files)
         loaded = load_surrogate(model, device)
         say(f"Model: {loaded.folder}")
-        moves = {"scale": scale, "axes": axes, "translate": translate, "flip_normals": flip_normals}
+        moves: dict[str, Any] = {"scale": scale, "axes": axes, "translate": translate, "flip_normals": flip_normals}
         results, failures, taken = [], [], list(files)
         for file, name in track(zip(files, outputs.short_names(files)), "Predicting", len(files)):
             try:
-                prediction = loaded.predict(file, conditions, reference_area=reference_area, patches=patch or (), **moves)  # type: ignore[arg-type]
+                prediction = loaded.predict(
+                    file, conditions, reference_area=reference_area, patches=patch or (), **moves
+                )
             except PointopError as error:
                 if isinstance(error, UsageError) or len(files) == 1:
                     raise
@@ -52,7 +54,7 @@ def predict(
             taken += (written := prediction.save(path, outputs.stamp_for(file)))
             if picture:
                 prediction.draw(path.with_suffix(".png"), name)
-            paths = [path, *(written[1:] or [None]), path.with_suffix(".png") if picture else None]
+            paths = [path, written[1] if len(written) > 1 else None, path.with_suffix(".png") if picture else None]
             named = {key: each and str(each) for key, each in zip(("output", "volume_output", "picture"), paths)}
             results.append({"input": str(file), **named, **prediction.as_dict()})
     _rank(results)
@@ -141,4 +143,6 @@ def _print_ranking(results: list[dict[str, Any]]) -> None:
     print_table(["rank", "design", "", "drag [N]", "Cd", "Cl", "ref. area", "warnings"], rows, text_columns=3)
     console.print("\nA tie spans the ranks whose drag is too close to this design's to trust the order.")
     if results[0]["cd_head"] is not None:
-        console.print("Cd and Cl blend the coefficient head with the integral of the network's fields; --json has both.")
+        console.print(
+            "Cd and Cl blend the coefficient head with the integral of the network's fields; --json has both."
+        )

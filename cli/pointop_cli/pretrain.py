@@ -34,11 +34,15 @@ def pretrain(
         seed=seed,
     )
     with working():
-        run = run_command("pretrain", {"pretrainer": o.DEFAULT_PRETRAINER}, recipe, flags, settings, out, resume, device)
+        run = run_command(
+            "pretrain", {"pretrainer": o.DEFAULT_PRETRAINER}, recipe, flags, settings, out, resume, device
+        )
     if int(os.environ.get("RANK", 0)):
         return
     given = {"--data": [data], "--files": files, "--patch": patch, "--symmetry": [symmetry]}
-    same_data = [word for option, values in given.items() for value in values or [] if value for word in (option, value)]
+    same_data = [
+        word for option, values in given.items() for value in values or [] if value for word in (option, value)
+    ]
     command = shlex.join(["pointop", "train", *same_data, "--pretrainer", str(run.folder)])
     if as_json:
         return print_json({"run": str(run.folder), **run.results, "next": [command]})

@@ -1,34 +1,45 @@
 """Encoders and decoders."""
 
-from pydantic import PositiveInt
+import torch
+from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from pointop import Cloud, Decoder, Dims, Encoder
-from pointop.nn import MLP, Attention, AttentionBlock, FourierEmbedding, Linear, full_precision
+from pointop.nn import MLP, Attention, AttentionBlock, FourierEmbedding, Linear, full_precision, sines
 
 
 class MLPEncoder(Encoder):
     """An MLP of each point's position, features and conditions."""
 
-    presets = {"quick": {"layers": 2}}
+    presets = {"quick": {"layers": 2, "octaves": 3}, "standard": {"octaves": 3}}
 
-    def __init__(self, dims: Dims, *, layers: PositiveInt = 4) -> None:
+    def __init__(self, dims: Dims, *, layers: PositiveInt = 4, octaves: NonNegativeInt = 0) -> None:
         super().__init__(dims)
-        self.mlp = MLP(dims.inputs, *[dims.width] * layers)
+        self.octaves = octaves
+        self.mlp = MLP(dims.inputs + 2 * octaves * (dims.dim + dims.features), *[dims.width] * layers)
 
     def forward(self, cloud: Cloud) -> Tensor:
         with full_precision(cloud.inputs()) as (inputs,):  # bf16 would round a position to 1 part in 256
-            return self.mlp(inputs)
+            waves = sines(inputs[..., : self.dims.dim + self.dims.features], self.octaves)
+            return self.mlp(torch.cat([inputs, waves], dim=-1))
 
 
 class CrossAttentionEncoder(MLPEncoder):
     """An MLP of each point, which then attends to the shape tokens, or without any to the shape's own points."""
 
     uses_tokens = True
-    presets = {"quick": {"layers": 2, "heads": 2, "ratio": 1}}
+    presets = MLPEncoder.presets | {"quick": MLPEncoder.presets["quick"] | {"heads": 2, "ratio": 1}}
 
-    def __init__(self, dims: Dims, *, layers: PositiveInt = 4, heads: PositiveInt = 4, ratio: PositiveInt = 4) -> None:
-        super().__init__(dims, layers=layers)
+    def __init__(
+        self,
+        dims: Dims,
+        *,
+        layers: PositiveInt = 4,
+        octaves: NonNegativeInt = 0,
+        heads: PositiveInt = 4,
+        ratio: PositiveInt = 4,
+    ) -> None:
+        super().__init__(dims, layers=layers, octaves=octaves)
         width = dims.width
         self.context = MLP(dims.token_width, width, width) if dims.token_width else FourierEmbedding(dims.dim, width)
         self.block = AttentionBlock(width, Attention(width, heads), MLP(width, ratio * width, width), cross=True)

@@ -60,7 +60,8 @@ def choose(parts: list[Part], patches: Sequence[str], chosen: bool) -> tuple[lis
         if not np.isfinite(part.points).all():
             raise PointopError(f"'{part.name}' has coordinates that are NaN or infinite")
     meshed = any(part.kind == "surface" for part in parts)
-    surfaces, volumes = [], []
+    surfaces: list[Part] = []
+    volumes: list[Part] = []
     for part in parts:
         in_flow = part.kind == "points" and fills_space(_in_plane([part])[0])
         (volumes if part.kind == "volume" or in_flow else surfaces).append(part)
@@ -146,7 +147,7 @@ def _joined_fields(parts: Sequence[Part], notes: list[str]) -> dict[str, Field]:
         locations = {"cell" if part.sizes is None else field.location for part, field in zip(parts, own)}
         if len(own) == len(parts) and len(locations) == len({field.values.shape[1] for field in own}) == 1:
             values = own[0].values if len(own) == 1 else np.concatenate([field.values for field in own])
-            fields[name] = Field(values, locations.pop())  # type: ignore[arg-type]
+            fields[name] = Field(values, locations.pop())
         else:
             notes.append(f"'{name}' is left out, since the parts {listing(p.name for p in parts)} do not all have it")
     return fields

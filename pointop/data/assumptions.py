@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pointop.data.case import VOLUME_PREFIX, field_key
+from pointop.data.case import VELOCITIES, VOLUME_PREFIX, field_key
 from pointop.data.sheet import bare_name, unit_of
 from pointop.data.store import StoredCase
 from pointop.errors import PointopError
@@ -20,7 +20,6 @@ PRESSURES = ("pmean", "pmeantrim", "p", "pressure", "staticpressure", "meanpress
 PRESSURE_COEFFICIENTS = ("cp", "cpmean", "cpmeantrim", "cpavg", "pressurecoefficient")
 SHEARS = ("wallshearstressmean", "wallshearstressmeantrim", "wallshearstress", "wallshear", "wss")
 SHEAR_COEFFICIENTS = ("cf", "cfmean", "skinfrictioncoefficient")
-VELOCITIES = ("umean", "umeantrim", "u", "velocity")
 SPEEDS = ("velocity", "speed", "uinf", "maguinf", "inletvelocity", "freestreamvelocity", "windspeed")
 ANGLES = {"yaw": ("yaw", "yawangle", "yawdeg", "sideslip"), "angle_of_attack": ("aoa", "angleofattack", "aoadeg")}
 AREAS = ("referencearea", "aref", "frontalarea")

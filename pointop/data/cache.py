@@ -17,7 +17,8 @@ from platformdirs import user_cache_path
 
 from pointop.progress import track
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 Built = tuple[dict[str, np.ndarray], dict[str, Any]]
 
 VERSION = 1

@@ -1,18 +1,20 @@
 """One solver run, in NumPy and physical units."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from pointop.data.sheet import bare_name
 from pointop.geometry.surface import Surface
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 Location = Literal["cell", "point", "volume"]
 VOLUME_PREFIX = "volume:"
+VELOCITIES = ("umean", "umeantrim", "u", "velocity")
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,10 @@ class Problem:
         return f"{self.where}: {self.message}" if self.where else self.message
 
 
-def field_key(target: str, available: "dict[str, object] | set[str] | list[str]") -> str:
-    """The key in `Case.fields` that a target means: the surface's field of that name, else the volume's."""
-    return VOLUME_PREFIX + target if target not in available and VOLUME_PREFIX + target in available else target
+def field_key(target: str, available: Collection[str]) -> str:
+    """The key in `Case.fields` that a target means. "surface:" or "volume:" before its name settles that.
+
+    Otherwise the surface's field comes first, except for velocity, which solvers also write on walls, as zero.
+    """
+    in_volume = VOLUME_PREFIX + target in available and (target not in available or bare_name(target) in VELOCITIES)
+    return VOLUME_PREFIX + target if in_volume else target.removeprefix("surface:")

@@ -42,7 +42,9 @@ def read_case_table(path: Path, runs: Collection[str]) -> list[Row]:
     def is_header(cells: list[str]) -> bool:
         return any(bare_name(cell) in NAME_COLUMNS for cell in cells)
 
-    with open_sheet(path, is_header, f"a column of run names (called {listing(NAME_COLUMNS[::3])} or the like)") as sheet:
+    with open_sheet(
+        path, is_header, f"a column of run names (called {listing(NAME_COLUMNS[::3])} or the like)"
+    ) as sheet:
         rows = list(sheet.rows)
     lines = [line for line, _ in rows]
     columns = {name: [cells[index] for _, cells in rows] for index, name in enumerate(sheet.header) if name}

@@ -60,7 +60,7 @@ def check_cases(cases: Sequence[StoredCase], recipe: Recipe) -> Iterator[Problem
 
 
 def _conditions(case: StoredCase, names: Sequence[str], physics: Physics) -> Iterator[Problem]:
-    positive = {physics.speed, *(name for powers in physics.scaling.values() for name in powers)}
+    positive = {physics.speed, *physics.scaling_conditions}
     for name in names:
         header = case.header(name)
         value = case.columns[header] if header else "it has none"
@@ -82,8 +82,8 @@ def check_recipe(cases: Sequence[StoredCase], recipe: Recipe) -> Iterator[Proble
     physics, summary = recipe.physics, cases[0].summary
     for target in physics.scaling.keys() - recipe.targets:
         yield Problem("", f"physics.scaling names '{target}', which is no target. {suggest(target, recipe.targets)}")
-    for name in {*physics.scale_only} - {name for powers in physics.scaling.values() for name in powers}:
-        yield Problem("", f"physics.scale_only names '{name}', but no target scales with it.")
+    for condition in {*physics.scale_only} - physics.scaling_conditions:
+        yield Problem("", f"physics.scale_only names '{condition}', but no target scales with it.")
     for role, name, widths in (("pressure", physics.pressure, (1,)), ("shear", physics.shear, (summary.dim, 3))):
         field = summary.fields.get(name) if name in recipe.targets else None
         if name and not (field and field.integral and field.components in widths):
@@ -113,7 +113,9 @@ def check_symmetry(cases: Sequence[StoredCase], recipe: Recipe) -> Iterator[Prob
         elif physics.pressure and not case.summary.is_half(axis) and not case.summary.bare_points:
             field = case.summary.fields[physics.pressure]
             force = np.array(field.integral) - physics.reference_pressure * np.array(case.summary.vector_area)
-            if abs(force[axis]) > max(0.2 * np.linalg.norm(force), 0.005 * (field.high - field.low) * case.summary.area):
+            if abs(force[axis]) > max(
+                0.2 * np.linalg.norm(force), 0.005 * (field.high - field.low) * case.summary.area
+            ):
                 yield Problem(case.where, f"its pressure pushes it sideways, as in a yawed flow, against {option}")
 
 
@@ -170,7 +172,9 @@ def check_forces(cases: Sequence[StoredCase], physics: Physics) -> tuple[list[Pr
 
 def _against_solver(cases: Sequence[StoredCase], physics: Physics) -> tuple[list[Problem], list[str]]:
     # The check may use shear that the files hold even where it is no target.
-    held = set.intersection(*({n for n, f in c.summary.fields.items() if f.components > 1 and f.integral} for c in cases))
+    held = set.intersection(
+        *({n for n, f in c.summary.fields.items() if f.components > 1 and f.integral} for c in cases)
+    )
     options = [physics]
     if not physics.shear and physics.pressure_kind != "coefficient" and (shear := named(sorted(held), SHEARS)):
         options = [physics.model_copy(update={"shear": shear, "shear_sign": sign}) for sign in (1, -1)]

@@ -19,10 +19,9 @@ SMALLEST_BOX_SPREAD = 0.02
 SMALLEST_SLOPE_SPREAD = 0.1
 
 
-def _standardised(values: np.ndarray, spreads: Sequence[Spread], floor: float, count: int) -> np.ndarray:
-    """Numbers [n] of the whole shape, repeated for each point: [count, n]."""
+def _standardised(values: np.ndarray, spreads: Sequence[Spread], floor: float) -> np.ndarray:
     mean, std = np.array([[spread.mean, max(spread.std, floor)] for spread in spreads]).T
-    return np.broadcast_to((values - mean) / std, (count, len(values)))
+    return (values - mean) / std
 
 
 @dataclass(frozen=True)
@@ -39,11 +38,12 @@ class CloudMaker:
 
     def dims(self, shape_encoder: ShapeEncoder | None) -> Dims:
         dim = self.schema.dim
-        blank = np.zeros((1, 2 * dim + 1), np.float32)
-        features = self._features(Pool(np.zeros((2, dim)), np.zeros(len(self.schema.slopes)), None, None), blank, 1).shape[1]
+        blank = Pool(np.zeros((2, dim)), np.zeros(len(self.schema.slopes)), None, None)
+        features = self._features(blank, np.zeros((1, 2 * dim + 1), np.float32), 1).shape[1]
+        conditions = len(self.seen_conditions) + len(self._descriptors(blank))
         outputs = sum(target.components for target in self.schema.targets)
         tokens = (shape_encoder.token_count, shape_encoder.token_width) if shape_encoder else (0, 0)
-        return Dims(dim, features, len(self.seen_conditions), outputs, 0, *tokens)
+        return Dims(dim, features, conditions, outputs, 0, *tokens)
 
     def cloud(
         self,
@@ -65,7 +65,7 @@ class CloudMaker:
         arrays = (
             frame.normalise(pool.positions(rows)),
             self._features(pool, rows, surface_count),
-            self.conditions(conditions),
+            np.r_[self.conditions(conditions), self._descriptors(pool)],
             weights,
             frame.normalise(shape_points),
         )
@@ -78,9 +78,19 @@ class CloudMaker:
 
     def _condition(self, name: str, value: float) -> float:
         spread = self.schema.conditions[name]
-        if any(name in powers for powers in self.physics.scaling.values()):
+        if name in self.physics.scaling_conditions:
             value = min(max(value, spread.low), spread.high)  # beyond its range the scaling alone carries it
         return (value - spread.mean) / spread.std
+
+    def _descriptors(self, pool: Pool) -> np.ndarray:
+        """Numbers of the whole shape, which join the conditions."""
+        schema, wanted = self.schema, self.sampling.features
+        groups = [np.empty(0)]
+        if "box" in wanted:
+            groups.append(_standardised(pool.bounds.ravel(), schema.bounds, SMALLEST_BOX_SPREAD * schema.frame.scale))
+        if "slopes" in wanted and schema.has_surface:
+            groups.append(_standardised(pool.slopes, schema.slopes, SMALLEST_SLOPE_SPREAD))
+        return np.concatenate(groups, dtype=np.float32)
 
     def _features(self, pool: Pool, rows: np.ndarray, surface_count: int) -> np.ndarray:
         schema, wanted = self.schema, self.sampling.features
@@ -91,13 +101,9 @@ class CloudMaker:
             in_volume = np.arange(len(rows)) >= surface_count
             columns.append(np.c_[pool.numbers(rows) * in_volume / schema.frame.scale, in_volume])
         if "box" in wanted:
-            floor = SMALLEST_BOX_SPREAD * schema.frame.scale
-            sides = np.maximum(np.ptp(pool.bounds, axis=0), floor)
+            sides = np.maximum(np.ptp(pool.bounds, axis=0), SMALLEST_BOX_SPREAD * schema.frame.scale)
             # Far from the body the place in its box would grow without bound.
             columns.append(np.arcsinh(2 * rows[:, : pool.dim] / sides - 1))
-            columns.append(_standardised(pool.bounds.ravel(), schema.bounds, floor, len(rows)))
-        if "slopes" in wanted and schema.has_surface:
-            columns.append(_standardised(pool.slopes, schema.slopes, SMALLEST_SLOPE_SPREAD, len(rows)))
         return np.concatenate(columns, axis=1, dtype=np.float32)
 
     def scaled(self, target: Target, values: np.ndarray, conditions: Mapping[str, float]) -> np.ndarray:

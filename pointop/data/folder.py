@@ -30,7 +30,9 @@ def find_cases(root: Path, layout: FolderLayout) -> tuple[list[CaseSource], list
         raise PointopError(f"{root}: there is no such folder.")
     for pattern in (*layout.files, *layout.volume_files):
         if not pattern or Path(pattern).is_absolute() or ".." in Path(pattern).parts:
-            raise UsageError(f"--files takes a pattern inside each case's folder, such as surface.vtp, not '{pattern}'.")
+            raise UsageError(
+                f"--files takes a pattern inside each case's folder, such as surface.vtp, not '{pattern}'."
+            )
     single = root.is_file() or is_foam_case(root)
     entries = {stem_of(root): [root]} if single else _entries(root)
     table = None if single else next((path for path in root.iterdir() if path.name.casefold() == TABLE), None)
@@ -62,7 +64,9 @@ def find_cases(root: Path, layout: FolderLayout) -> tuple[list[CaseSource], list
             split = (row.split if row else None) or folder_split
             sources.append(replace(source, split=split, columns=row.columns if row else {}))
     if not sources and not any(problem.fatal for problem in problems):
-        raise PointopError(f"{root} holds no cases. It needs a mesh or point file, or a folder with some, for each run.")
+        raise PointopError(
+            f"{root} holds no cases. It needs a mesh or point file, or a folder with some, for each run."
+        )
     return sources, problems
 
 

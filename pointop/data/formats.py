@@ -1,4 +1,4 @@
-"""Which files pointop reads, what else each depends on, and the checks that come before a reader sees one."""
+"""Which files pointop reads, and what else each depends on."""
 
 import gzip
 import re
@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from xml.etree import ElementTree
 
-from pointop.data.limits import check_cells, check_unpacked
+from pointop.data.integrity import check_block, check_whole
+from pointop.data.limits import check_unpacked
 from pointop.data.part import Part
 from pointop.data.point_tables import read_csv, read_npz
 from pointop.errors import PointopError, listing
 
 SUFFIXES = (".vtp", ".vtu", ".vtk", ".vtm", ".case", ".encas", ".foam", ".npz", ".csv", ".stl", ".obj", ".ply")
-_DECLARED_COUNT = re.compile(rb'(?:NumberOf(?:Points|Cells|Polys)="\s*|^POINTS |^element \w+ )(\d+)', re.MULTILINE)
 
 
 def suffix_of(path: Path) -> str:
@@ -49,10 +50,15 @@ def files_behind(path: Path) -> list[Path]:
         folders = [case / "constant/polyMesh", *filter(None, [latest_foam_time(case)])]
         return sorted(file for folder in folders for file in folder.rglob("*") if file.is_file())
     if suffix == ".vtm":
-        blocks = re.findall(r'\bfile="([^"]+)"', path.read_text(errors="replace"))
-        return [path, *(path.parent / block for block in blocks)]
+        try:
+            names = [element.attrib["file"] for element in ElementTree.parse(path).iterfind(".//*[@file]")]
+        except (ElementTree.ParseError, OSError):
+            return [path]  # reading it will say what is wrong
+        return [path, *(path.parent / name for name in names)]
     if suffix in (".case", ".encas"):
-        entries = re.findall(r'^\s*(?:model|[\w ]+ per \w+):.*?"?([^\s"]+)"?\s*$', path.read_text(errors="replace"), re.M)
+        entries = re.findall(
+            r'^\s*(?:model|[\w ]+ per \w+):.*?"?([^\s"]+)"?\s*$', path.read_text(errors="replace"), re.M
+        )
         patterns = [re.sub(r"\*+", "*", entry) for entry in entries if not Path(entry).is_absolute()]
         return [path, *sorted(file for pattern in patterns for file in path.parent.glob(pattern) if file.is_file())]
     return [path]
@@ -69,7 +75,9 @@ def read_parts(path: Path) -> list[Part]:
             if suffix_of(plain) in (".npz", ".csv"):
                 return [read_npz(plain) if suffix_of(plain) == ".npz" else read_csv(plain)]
             if plain.is_file() and suffix_of(plain) != ".foam":
-                _check_header(plain)
+                check_whole(plain, suffix_of(plain))
+                for block in files_behind(plain)[1:] if suffix_of(plain) == ".vtm" else ():
+                    check_block(block)
             from pointop.data.meshes import read_mesh_file
 
             return read_mesh_file(plain)
@@ -92,33 +100,3 @@ def _unpacked(path: Path) -> Iterator[Path]:
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise PointopError(f"it is truncated, or no gzip file ({error})") from None
         yield plain
-
-
-def _check_header(path: Path) -> None:
-    """VTK allocates whatever a header declares, and reads a cut-off file as a smaller body without a word."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        head = file.read(1 << 16)
-        file.seek(max(0, size - 1024))
-        tail = file.read()
-    if not size:
-        raise PointopError("it is empty")
-    for count in _DECLARED_COUNT.findall(head):
-        check_cells(int(count))
-    suffix = suffix_of(path)
-    if suffix == ".stl":
-        triangles = int.from_bytes(head[80:84], "little")
-        if b"\0" not in head[:4096]:
-            if b"endsolid" not in tail.lower().strip().rpartition(b"\n")[2]:
-                raise PointopError("it is truncated, or no STL file: it does not end with 'endsolid'")
-        elif size < 84 + 50 * triangles:
-            check_cells(triangles)
-            raise PointopError(f"it is truncated: it declares {triangles:,} triangles and holds {max(0, size - 84) // 50:,}")
-    elif suffix in (".vtp", ".vtu", ".vtm") and b"</VTKFile>" not in tail:
-        raise PointopError("it is truncated, or no VTK XML file: it does not end with '</VTKFile>'")
-    elif suffix == ".vtm":
-        for block in files_behind(path)[1:]:
-            try:
-                _check_header(block) if suffix_of(block) != ".vtm" else None
-            except (PointopError, OSError) as error:
-                raise PointopError(f"its block {block.name}: {getattr(error, 'strerror', None) or error}") from None

@@ -85,7 +85,9 @@ def _command(data: str | PathLike[str], found: Survey, stated: Layer) -> str | N
         words += _repeated(option, recipe.data.options.get(key, []))
     if fields:
         first = fields[0].removeprefix(VOLUME_PREFIX)
-        words += _repeated("--target", recipe.targets or [first if field_key(first, fields) == fields[0] else fields[0]])
+        words += _repeated(
+            "--target", recipe.targets or [first if field_key(first, fields) == fields[0] else fields[0]]
+        )
         words += _repeated("--condition", recipe.conditions)
     words += _repeated("--symmetry", [recipe.physics.symmetry] if recipe.physics.symmetry else [])
     return shlex.join(words + _repeated("--set", _settings(recipe, stated)))

@@ -22,9 +22,10 @@ from pointop.geometry.symmetry import fold, fold_bounds, mirror, whole
 from pointop.physics import Physics
 from pointop.recipe import Sampling
 
-DEPTH = 16
-"""A surface pool holds at least this many clouds."""
+PREDICTION_POINTS = 16384
+FEWEST_CLOUDS = 4
 MAX_DEPTH = 256
+"""A pool holds at most this many clouds."""
 
 Count = int | Literal["all"]
 
@@ -70,6 +71,11 @@ class Pool:
         return outline(self.shape_points(OUTLINE_POINTS, np.random.default_rng(0)), self.bounds)
 
 
+def clouds_to_predict(count: Count) -> int:
+    """How many clouds of `count` points a surface is predicted on."""
+    return 1 if count == "all" else max(FEWEST_CLOUDS, min(PREDICTION_POINTS // count, 64))
+
+
 def _runs(size: int, count: Count) -> tuple[np.ndarray, np.ndarray]:
     count = size if count == "all" else min(count, size)
     edges = np.arange(count + 1) * size // count
@@ -96,7 +102,7 @@ def build_pool(
     physics: Physics,
     site: Site,
     with_volume: bool,
-    max_depth: int = MAX_DEPTH,
+    for_training: bool,
 ) -> Pool:
     """`site` says which of the mesh's own places to take, where `sampling` asks for those."""
     rng, symmetry = np.random.default_rng(0), physics.symmetry_axis
@@ -109,7 +115,9 @@ def build_pool(
         if sampling.mode == "mesh" or sampling.surface_points == "all":
             columns = _mesh_columns(case.surface, on_surface, site)
         else:
-            depth = int(np.clip(case.surface.face_count // sampling.surface_points, DEPTH, max_depth))
+            # Training draws on all the detail that a fine mesh has. Prediction costs the same for any mesh.
+            detail = min(case.surface.face_count // sampling.surface_points, MAX_DEPTH) if for_training else 0
+            depth = max(clouds_to_predict(sampling.surface_points), detail)
             samples = case.surface.sample(depth * sampling.surface_points, rng)
             values = [case.surface.interpolate(f.values, f.location, samples) for f in on_surface]  # type: ignore[arg-type]
             columns = [samples.positions, samples.normals, np.ones((len(samples.positions), 1)), *values]
@@ -137,7 +145,9 @@ def _mesh_columns(surface: Surface, fields: Sequence[Field], site: Site) -> list
 def _moved(surface: Surface, values: np.ndarray, to: Site) -> np.ndarray:
     """Point values as area-weighted means over faces, or face values as such means around points."""
     points, faces = surface.simplices.ravel(), np.repeat(surface.faces, surface.dim)
-    source, target, count = (points, faces, surface.face_count) if to == "cell" else (faces, points, len(surface.points))
+    source, target, count = (
+        (points, faces, surface.face_count) if to == "cell" else (faces, points, len(surface.points))
+    )
     weights = np.repeat(surface.areas, surface.dim)[:, None]
     totals = sum_by(target, np.c_[values[source] * weights, weights], count)
     return totals[:, :-1] / np.maximum(totals[:, -1:], 1e-300)
@@ -182,10 +192,12 @@ def _prepare(stored: StoredCase, root: Path, keys: list[str], sampling: Sampling
         case = stored.open()
         fields = [case.fields[key] for key in keys]
         with_volume = case.surface is None or any(field.location == "volume" for field in fields)
-        pool = build_pool(case, fields, sampling, physics, site_of(fields), with_volume)
+        pool = build_pool(case, fields, sampling, physics, site_of(fields), with_volume, for_training=True)
         arrays = {name: array for name in _ARRAYS if (array := getattr(pool, name)) is not None}
         return arrays, {"bounds": pool.bounds.tolist(), "slopes": pool.slopes.tolist()}
 
     assert stored.entry is not None
     settings = sampling.model_dump(include={"mode", "surface_points", "volume_points"})
-    return StoredPool(cached(root, digest("pool", stored.entry.key, keys, settings, physics.symmetry, physics.flow), build))
+    return StoredPool(
+        cached(root, digest("pool", stored.entry.key, keys, settings, physics.symmetry, physics.flow), build)
+    )

@@ -2,11 +2,12 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from pointop.errors import PointopError
 
@@ -65,7 +66,7 @@ def open_sheet(path: Path, is_header: Callable[[list[str]], bool], wanted: str) 
         raise PointopError(f"it is not valid CSV: {error}") from None
 
 
-def _reader(lines: "Iterator[str] | list[str]", delimiter: str) -> "csv._reader":
+def _reader(lines: Iterable[str], delimiter: str) -> Any:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
@@ -73,7 +74,7 @@ def _cells(row: list[str]) -> list[str]:
     return [cell.strip() for cell in row]
 
 
-def _rows(reader: "csv._reader", header: list[str], header_line: int) -> Iterator[tuple[int, list[str]]]:
+def _rows(reader: Any, header: list[str], header_line: int) -> Iterator[tuple[int, list[str]]]:
     for row in map(_cells, reader):
         line = header_line + reader.line_num
         if any(row[len(header) :]):

@@ -56,7 +56,9 @@ def split_cases(cases: Sequence[StoredCase], seed: int) -> tuple[Splits, str, li
 
 
 def _problems_of_given(cases: Sequence[StoredCase], groups: list[list[StoredCase]]) -> list[Problem]:
-    problems = [Problem(case.where, "it is in no split, while other cases are") for case in cases if not case.source.split]
+    problems = [
+        Problem(case.where, "it is in no split, while other cases are") for case in cases if not case.source.split
+    ]
     for group in groups if len(groups) > 1 else ():
         if len({case.source.split for case in group}) > 1:
             members = listing(f"{case.name} ({case.source.split})" for case in group)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pointop.data.cache import Built, Entry, cache_root, cached, digest, file_digest, in_parallel
-from pointop.data.case import VOLUME_PREFIX, Case, CaseSource, Field, Problem
+from pointop.data.case import VOLUME_PREFIX, Case, CaseSource, Field, Problem, field_key
 from pointop.data.sheet import bare_name
 from pointop.data.summary import Summary, summarise
 from pointop.errors import PointopError
@@ -88,7 +88,7 @@ class StoredCase:
 
 
 def oriented(surface: Surface, physics: Physics) -> tuple[Surface, bool]:
-    """The wetted surface with its normals into the fluid, and whether it is closed. Training and prediction share it."""
+    """The wetted surface with its normals into the fluid, and whether it is closed: for training and prediction."""
     surface, closed = orient(surface)
     axis = physics.symmetry_axis
     surface = wetted(surface, axis if axis is not None and axis < surface.dim else None)
@@ -100,7 +100,8 @@ def read_cases(
 ) -> tuple[list[StoredCase], list[tuple[Problem, PointopError]]]:
     """Reads in parallel. `targets` are the fields to cache, None for all; without `keep` nothing is cached."""
     read = partial(_read, root=cache_root() if keep else None, physics=physics, targets=targets)
-    cases, failures = [], []
+    cases: list[StoredCase] = []
+    failures = []
     for source, result in zip(sources, in_parallel(read, sources, "Reading cases")):
         if isinstance(result, PointopError):
             where, message = source.origin or source.name, str(result)
@@ -150,9 +151,14 @@ def _build(load: Callable[[], Case], content: str, physics: Physics, targets: Se
         case = replace(case, surface=surface)
         arrays |= {"points": surface.points, "simplices": surface.simplices, "faces": surface.faces}
     summary = summarise(case, closed, physics.flow_axis, physics.symmetry_axis)
-    kept = [name for name in case.fields if targets is None or {name, name.removeprefix(VOLUME_PREFIX)} & {*targets}]
+    kept = [name for name in case.fields if targets is None or name in _keys(targets)]
     arrays |= {f"field{index}": case.fields[name].values for index, name in enumerate(kept)}
     return arrays, {"summary": summary.model_dump(), "kept": kept, "content": content}
+
+
+def _keys(targets: Sequence[str]) -> set[str]:
+    """Every field that the targets could mean."""
+    return {key for target in targets for key in (field_key(target, ()), VOLUME_PREFIX + target)}
 
 
 def _checked(case: Case) -> Case:

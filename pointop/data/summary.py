@@ -67,7 +67,7 @@ def summarise(case: Case, closed: bool, flow: np.ndarray, symmetry: int | None) 
     """`case` has an oriented surface, if any; `flow` [3] is the axis to look along."""
     surface = case.surface
     used = {"cell", *(field.location for field in case.fields.values())}
-    sites = {site: surface.sites(site) for site in ("cell", "point") if surface and site in used}  # type: ignore[arg-type]
+    sites: dict[str, Sites] = {site: surface.sites(site) for site in ("cell", "point") if surface and site in used}
     if surface:
         bounds, moments = surface.bounds, _moments(surface, sites["cell"])
     else:
@@ -126,7 +126,9 @@ def _field(field: Field, sites: Sites | None, surface: Surface | None) -> FieldS
         low=sizes.min(),
         high=sizes.max(),
         rms=np.sqrt(np.mean(sizes**2)),
-        spikes=int((beyond > (SPIKE_SPANS if components == 1 else VECTOR_SPIKE_SPANS) * (high - low)).sum()) if high > low else 0,
+        spikes=int((beyond > (SPIKE_SPANS if components == 1 else VECTOR_SPIKE_SPANS) * (high - low)).sum())
+        if high > low
+        else 0,
         worst_spike=sizes[beyond.argmax()],
         integral=integral(sites, values).tolist() if sites and integrable else [],
     )

@@ -97,7 +97,7 @@ def survey(stated: Layer, keep: bool = True, solved: bool = True) -> Survey:
             problems = [Problem("", str(error))]
         result.add(problems)
     counts = ", ".join(f"{len(result.splits[split])} {split}" for split in SPLITS)
-    result.findings = [f"{len(cases)} cases: {counts} ({method})", *(describe(recipe) if solved else []), *verified]
+    result.findings = [f"cases: {counts} ({method})", *(describe(recipe) if solved else []), *verified]
     return result
 
 

@@ -20,7 +20,9 @@ def orient(surface: Surface) -> tuple[Surface, bool]:
     surface = surface.flipped(flips) if flips.any() else surface
     patch_count = int(patches.max()) + 1
     samples = surface.sample(int(np.clip(8 * patch_count, 4096, 131072)), np.random.default_rng(0))
-    seen = _visibility(samples, surface.spacing(len(samples.positions)))
+    # One could see through the gaps between the patches of a bare cloud, unless pixels are wider than those.
+    resolved = min(len(samples.positions), surface.face_count) if surface.splats else len(samples.positions)
+    seen = _visibility(samples, surface.spacing(resolved))
     votes = np.bincount(patches[samples.simplices], seen, patch_count)
     inward = votes < 0
     sure = np.abs(votes) >= 1
@@ -49,6 +51,8 @@ def _welded(surface: Surface) -> np.ndarray:
 
 def _patches(surface: Surface) -> tuple[np.ndarray, np.ndarray, bool]:
     """Each simplex's patch [T], the flips [T] that make every patch consistent, and whether no border is free."""
+    if surface.splats:
+        return np.arange(surface.face_count), np.zeros(surface.face_count, bool), False
     simplices = _welded(surface)
     count, dim = simplices.shape
     if dim == 2:

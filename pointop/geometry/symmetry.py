@@ -63,4 +63,6 @@ def unmatched_share(surface: Surface, axis: int) -> float:
     # Measured along the normal, so that the gaps between samples do not count.
     heights = np.abs(np.einsum("pki,pki->pk", probes[:, None] - samples.positions[nearest], samples.normals[nearest]))
     tolerance = 0.01 * np.ptp(surface.bounds[:, axis]) + surface.splats * surface.spacing(surface.face_count)
-    return float(np.mean((heights.min(axis=1) > tolerance) | (distances[:, 0] > tolerance + 3 * surface.spacing(32768))))
+    return float(
+        np.mean((heights.min(axis=1) > tolerance) | (distances[:, 0] > tolerance + 3 * surface.spacing(32768)))
+    )

@@ -47,7 +47,13 @@ class CoefficientHead(nn.Module):
     def __init__(self, config: HeadConfig) -> None:
         super().__init__()
         self.config, count = config, config.inputs
-        shapes = {"centre": [count], "gains": [2, count], "limits": [2, count], "weights": [2, 2 * FREQUENCIES], "means": [2]}
+        shapes = {
+            "centre": [count],
+            "gains": [2, count],
+            "limits": [2, count],
+            "weights": [2, 2 * FREQUENCIES],
+            "means": [2],
+        }
         for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape, dtype=torch.float64))
         # The spectrum of the Matern 3/2 kernel. NumPy promises that RandomState's stream never changes.
@@ -91,7 +97,7 @@ class CoefficientHead(nn.Module):
 
 
 def _hyperparameters(groups: Sequence[np.ndarray], values: np.ndarray) -> tuple[float, np.ndarray]:
-    """The noise relative to the signal, and one over each group's length scale: the most probable under a wide prior."""
+    """The most probable noise, relative to the signal, and inverse length scale of each group."""
     from scipy.optimize import minimize
     from scipy.spatial.distance import cdist
 

@@ -39,12 +39,20 @@ def evaluate(
     found = read(recipe)
     if conditions:
         defaults = {name: spread.mean for name, spread in model.schema.conditions.items()}
-        given = {name: value for name, value in model.checked_conditions(defaults | {**conditions}).items() if name in conditions}
+        given = {
+            name: value
+            for name, value in model.checked_conditions(defaults | {**conditions}).items()
+            if name in conditions
+        }
         for name in given:
             if any(case.header(name) for case in found.cases):
                 raise UsageError(f"--condition {name}: the data has its own values of it, which are the ones to score.")
         found.cases = [replace(c, source=replace(c.source, columns=c.source.columns | given)) for c in found.cases]
-    if found.cases and found.add(checks.check_cases(found.cases, recipe)) and found.add(_mismatches(model, found.cases[0])):
+    if (
+        found.cases
+        and found.add(checks.check_cases(found.cases, recipe))
+        and found.add(_mismatches(model, found.cases[0]))
+    ):
         found.add(checks.check_speed_unit(found.cases, recipe.physics))
         found.add(checks.check_recipe(found.cases, recipe))
     found.require_sound()
@@ -69,7 +77,9 @@ def _mismatches(model: Surrogate, case: StoredCase) -> Iterator[Problem]:
     if summary.dim != schema.dim:
         yield Problem("", f"The data is {summary.dim}D, and the model is {schema.dim}D.")
     if schema.has_surface != bool(summary.faces):
-        yield Problem("", f"The model trained {'with' if schema.has_surface else 'without'} a surface, unlike this data.")
+        yield Problem(
+            "", f"The model trained {'with' if schema.has_surface else 'without'} a surface, unlike this data."
+        )
     for target in schema.targets:
         if target.key not in summary.fields or summary.fields[target.key].components != target.components:
             where = "in the volume" if target.location == "volume" else "on the surface"

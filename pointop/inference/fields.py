@@ -9,7 +9,7 @@ import torch
 from pointop.cloud import Batch
 from pointop.data.case import Case, Location
 from pointop.data.clouds import CloudMaker
-from pointop.data.pool import DEPTH, Pool, build_pool, cover
+from pointop.data.pool import Pool, build_pool, cover
 from pointop.data.schema import Target
 from pointop.devices import autocast
 from pointop.geometry.carry import Lookup, face_means, interpolator
@@ -65,12 +65,14 @@ def solve(
 ) -> Solution:
     """`case` has an oriented surface. `site` says which of its places a model that trained on mesh points gets."""
     schema, axis = maker.schema, maker.physics.symmetry_axis
-    pool = build_pool(case, [], maker.sampling, maker.physics, site, schema.has_volume, max_depth=DEPTH)
+    pool = build_pool(case, [], maker.sampling, maker.physics, site, schema.has_volume, for_training=False)
     outputs = _run(pool, conditions, network, shape_encoder, maker, precision)
     lookups: list[Lookup | None] = []
     spacing = case.surface.spacing(len(pool.surface)) if case.surface and pool.surface is not None else 0.0
     for rows, output, in_volume in zip((pool.surface, pool.volume), outputs, (False, True)):
-        here = [(target, channels) for target, channels in schema.columns() if (target.location == "volume") == in_volume]
+        here = [
+            (target, channels) for target, channels in schema.columns() if (target.location == "volume") == in_volume
+        ]
         if rows is None or output is None or not here:
             lookups.append(None)
             continue

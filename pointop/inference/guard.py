@@ -82,9 +82,14 @@ class Guard:
         folded = fold_bounds(bounds, self.symmetry).ravel()
         for side in np.flatnonzero(self._excess(bounds) > FLAG_BEYOND):
             name = f"{'lowest' if side < self.schema.dim else 'highest'} {'xyz'[side % self.schema.dim]}"
-            warnings.append(f"Its {name}, {folded[side]:.4g}, is outside the training range ({_span(self.schema.bounds[side])}).")
+            warnings.append(
+                f"Its {name}, {folded[side]:.4g}, is outside the training range ({_span(self.schema.bounds[side])})."
+            )
         if isinstance(shape, Surface):
-            area, usual = shape.area * (1 + (self.symmetry is not None and is_half(bounds, self.symmetry))), self.envelope.area
+            area, usual = (
+                shape.area * (1 + (self.symmetry is not None and is_half(bounds, self.symmetry))),
+                self.envelope.area,
+            )
             if not shape.splats and not usual.low * 0.97 <= area <= usual.high * 1.03:
                 warnings.append(f"Its wetted area, {area:.4g}, is outside the training range ({_span(usual)}).")
         if (strangeness := self._strangeness(points, bounds)) > 1.25:
@@ -121,7 +126,9 @@ class Guard:
             _, left, odd, fix = min(fits, key=lambda fit: fit[0])
             turned = (fix.turn != np.eye(len(fix.turn))).any()
             # A closed body beside the symmetry plane is a whole one, not a half that is twice as wide.
-            beside = closed and self.symmetry is not None and is_half(bounds, self.symmetry) and fix.shift[self.symmetry]
+            beside = (
+                closed and self.symmetry is not None and is_half(bounds, self.symmetry) and fix.shift[self.symmetry]
+            )
             limit = FLAG_BEYOND if beside else MISTAKE_BEYOND if turned or fix.scale != 1 else MISPLACED_BEYOND
             backward = turned and strangeness > 1.25 and odd < min(1.25, 0.7 * strangeness)
             if backward or (excess > limit and left < excess / 2 and (odd < 2.5 or excess > REFUSE_BEYOND)):
@@ -159,7 +166,9 @@ class Guard:
             usual[0, self.symmetry] = -usual[1, self.symmetry]
 
         def box(corners: np.ndarray) -> str:
-            return ", ".join(f"{axis} {start:.4g} to {end:.4g}" for axis, (start, end) in zip("xyz", corners.T.round(9) + 0.0))
+            return ", ".join(
+                f"{axis} {start:.4g} to {end:.4g}" for axis, (start, end) in zip("xyz", corners.T.round(9) + 0.0)
+            )
 
         return f"The body ({box(bounds)}) does not match the training bodies (within {box(usual)})."
 

@@ -36,7 +36,7 @@ def drag_errors(predicted: np.ndarray, truth: np.ndarray, training_mean: float) 
     for index in range(len(truth)):
         true_signs = np.sign(truth[index + 1 :] - truth[index])
         agreeing += int((true_signs * np.sign(predicted[index + 1 :] - predicted[index]) > 0).sum())
-        pairs += np.count_nonzero(true_signs)
+        pairs += int(np.count_nonzero(true_signs))
     varied = np.ptp(truth) > 0 and np.ptp(predicted) > 0
     return {
         "mean_error": mean_relative_error(predicted, truth),

@@ -100,7 +100,9 @@ def _magnitude(values: np.ndarray) -> np.ndarray:
     return values[:, 0] if values.shape[1] == 1 else lengths(values)
 
 
-def _panels(figure: Figure, axes: list[Any], views: list[View], values: list[np.ndarray], label: str, error: bool = False) -> None:
+def _panels(
+    figure: Figure, axes: list[Any], views: list[View], values: list[np.ndarray], label: str, error: bool = False
+) -> None:
     """Paints each view's values, all on one colour scale."""
     low, high = np.percentile(np.concatenate(values), [0.5, 99.5])
     scale = ScalarMappable(Normalize(0 if error else low, high), colormaps["magma_r" if error else "turbo"])
@@ -123,7 +125,7 @@ def draw_prediction(solution: Solution, physics: Physics, title: str, path: Path
     for in_volume in {target.location == "volume" for target in targets}:
         views = _views(solution.case, physics, in_volume)
         seen[in_volume] = views, [_predicted(solution, view) for view in views]
-    for target, row in zip(targets, np.ravel(figure.subfigures(len(targets)))):
+    for target, row in zip(targets, figure.subfigures(len(targets), squeeze=False)[:, 0]):
         views, fields = seen[target.location == "volume"]
         label = target.name if target.components == 1 else f"|{target.name}|"
         axes = list(row.subplots(1, len(views), squeeze=False)[0])
@@ -148,7 +150,7 @@ def draw_comparison(
     views = {flag: _views(case, physics, flag) for flag in {fields[name][0].location == "volume" for name in names}}
     heights = [len(views[fields[name][0].location == "volume"]) for name in names]
     figure = Figure(figsize=(14, 0.7 + 2.6 * sum(heights)), layout="constrained")
-    for name, block in zip(names, np.ravel(figure.subfigures(len(names), height_ratios=heights))):
+    for name, block in zip(names, figure.subfigures(len(names), height_ratios=heights, squeeze=False)[:, 0]):
         truth, predicted = fields[name]
         own = views[truth.location == "volume"]
         grid = block.subplots(len(own), 3, squeeze=False)

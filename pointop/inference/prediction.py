@@ -110,5 +110,7 @@ class Prediction:
         figures = [f"{name} = {value:g}" for name, value in self.conditions.items()]
         if self.cd is not None:
             band = "" if self.cd_band is None else f" ± {self.cd_band:.3f}"
-            figures.append(f"{'Cd' if self.figures['cd_friction'] is not None else 'pressure Cd'} = {self.cd:.3f}{band}")
+            figures.append(
+                f"{'Cd' if self.figures['cd_friction'] is not None else 'pressure Cd'} = {self.cd:.3f}{band}"
+            )
         draw_prediction(self.solution, self.physics, "    ".join(filter(None, [title, *figures])), Path(path))

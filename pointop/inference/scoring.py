@@ -14,7 +14,9 @@ from pointop.inference.surrogate import Surrogate
 from pointop.progress import track
 
 
-def score_cases(model: Surrogate, cases: Sequence[StoredCase], title: str, picture: Path | None = None) -> dict[str, Any]:
+def score_cases(
+    model: Surrogate, cases: Sequence[StoredCase], title: str, picture: Path | None = None
+) -> dict[str, Any]:
     """The value that `eval --json` prints. The first case is drawn to `picture`."""
     rows = [_score(model, case, picture if case is cases[0] else None) for case in track(cases, title, len(cases))]
     names = [target.name for target in model.schema.targets]
@@ -37,7 +39,9 @@ def _score(model: Surrogate, stored: StoredCase, picture: Path | None) -> dict[s
     row: dict[str, Any] = {"name": stored.name, "fields": {}}
     for name, truth in truths.items():
         real = case.surface.used_points if case.surface and truth.location == "point" else slice(None)
-        row["fields"][name] = field_errors(predicted[truth.location][name][real], truth.values[real], physics.offset(name))
+        row["fields"][name] = field_errors(
+            predicted[truth.location][name][real], truth.values[real], physics.offset(name)
+        )
     if frame:
         figures, true = outcome.figures(), stored.forces(physics).as_dict()
         for name in ("cd", "cl"):

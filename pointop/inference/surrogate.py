@@ -15,7 +15,7 @@ from pointop.data.case import Case, Split
 from pointop.data.clouds import CloudMaker
 from pointop.data.formats import read_parts
 from pointop.data.part import Part
-from pointop.data.pool import DEPTH
+from pointop.data.pool import PREDICTION_POINTS, clouds_to_predict
 from pointop.data.schema import Schema
 from pointop.data.store import oriented
 from pointop.errors import PointopError, UsageError, listing, suggest
@@ -33,8 +33,6 @@ from pointop.model import Network
 from pointop.recipe import Recipe
 from pointop.settings import Settings
 from pointop.shape_encoder import ShapeEncoder
-
-SAMPLED_VOLUME_POINTS = 16384
 
 
 class DragRecord(Settings):
@@ -62,7 +60,9 @@ class SurrogateConfig(Settings):
 class Surrogate(nn.Module):
     """What `pointop.load` gives for a model of fields."""
 
-    def __init__(self, config: SurrogateConfig, shape_encoder: ShapeEncoder | None, network: Network | None = None) -> None:
+    def __init__(
+        self, config: SurrogateConfig, shape_encoder: ShapeEncoder | None, network: Network | None = None
+    ) -> None:
         super().__init__()
         recipe = config.recipe
         self.config, self.physics, self.schema = config, recipe.physics, config.data_schema
@@ -123,7 +123,8 @@ class Surrogate(nn.Module):
         return Prediction(
             fields={name: field[:, 0] if field.shape[1] == 1 else field for name, field in values.items()},
             conditions=given,
-            figures=outcome.figures(drag.band if drag else None, reference_area) | {"band_cases": drag and drag.band_cases},
+            figures=outcome.figures(drag.band if drag else None, reference_area)
+            | {"band_cases": drag and drag.band_cases},
             warnings=warnings,
             solution=outcome.solution,
             physics=self.physics,
@@ -140,14 +141,16 @@ class Surrogate(nn.Module):
         values = {}
         for name, spread in known.items():
             if name not in conditions:
-                raise UsageError(f"The model needs the condition '{name}' (in training, {spread.low:g} to {spread.high:g}).")
+                raise UsageError(
+                    f"The model needs the condition '{name}' (in training, {spread.low:g} to {spread.high:g})."
+                )
             try:
                 values[name] = float(conditions[name])
             except (TypeError, ValueError):
                 values[name] = math.nan
             if not math.isfinite(values[name]):
                 raise UsageError(f"The condition '{name}' must be a finite number, not '{conditions[name]}'.")
-            if values[name] <= 0 and (name == self.physics.speed or any(name in p for p in self.physics.scaling.values())):
+            if values[name] <= 0 and name in (self.physics.speed, *self.physics.scaling_conditions):
                 raise UsageError(f"The condition '{name}' must be positive, not {values[name]:g}.")
         if (axis := self.physics.symmetry_axis) is not None and abs(self.physics.wind_axes(values)[0, axis]) > 1e-6:
             raise UsageError(f"The model is symmetric in {self.physics.symmetry}, so it cannot take a yawed flow.")
@@ -163,7 +166,8 @@ class Surrogate(nn.Module):
         if schema.has_surface and not surfaces:
             raise PointopError("it has no surface: its cells or points fill a volume. Give the body's surface too")
         wanted = (surfaces if schema.has_surface else [], volumes if schema.has_volume else [])
-        case = assemble(*([replace(part, fields={}) for part in parts] for parts in wanted))
+        bare_surfaces, bare_volumes = ([replace(part, fields={}) for part in parts] for parts in wanted)
+        case = assemble(bare_surfaces, bare_volumes)
         shape = case.surface.points if case.surface else case.volume
         assert shape is not None
         if shape.shape[1] != schema.dim:
@@ -180,16 +184,20 @@ class Surrogate(nn.Module):
         elif not closed:
             gap = np.delete(surface.sites("cell").vector_areas.sum(axis=0), [axis] if half and axis is not None else [])
             if np.linalg.norm(gap) > 0.005 * surface.area:
-                warnings.append(f"The surface is open, by an area of about {np.linalg.norm(gap):.3g}, which bears no force.")
+                warnings.append(
+                    f"The surface is open, by an area of about {np.linalg.norm(gap):.3g}, which bears no force."
+                )
         if schema.has_volume and case.volume is None and self.config.volume_sampler:
             size = self.maker.sampling.volume_points
-            count = SAMPLED_VOLUME_POINTS if size == "all" else max(size, min(DEPTH * size, SAMPLED_VOLUME_POINTS))
+            count = PREDICTION_POINTS if size == "all" else size * clouds_to_predict(size)
             points = self.config.volume_sampler.sample(case.surface, count, axis)
             both_sides = axis is not None and not half
             case.volume = np.r_[points, mirror(points, axis)] if both_sides and axis is not None else points
         return case, warnings
 
-    def solve(self, case: Case, conditions: Mapping[str, float], site: Site, frame: ForceFrame | None = None) -> Outcome:
+    def solve(
+        self, case: Case, conditions: Mapping[str, float], site: Site, frame: ForceFrame | None = None
+    ) -> Outcome:
         """For an oriented case in the model's frame. `frame` saves measuring its frontal area again."""
         precision = self.config.recipe.training.precision
         solution = solve(case, conditions, self.network, self.shape_encoder, self.maker, precision, site)

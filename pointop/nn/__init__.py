@@ -2,7 +2,7 @@
 
 from pointop.nn.attention import Attention, AttentionBlock
 from pointop.nn.dense import MLP, GatedFeedForward, Linear, affine, weight_gradient
-from pointop.nn.embedding import FourierEmbedding
+from pointop.nn.embedding import FourierEmbedding, sines
 from pointop.nn.precision import full_precision
 
 __all__ = [
@@ -14,5 +14,6 @@ __all__ = [
     "Linear",
     "affine",
     "full_precision",
+    "sines",
     "weight_gradient",
 ]

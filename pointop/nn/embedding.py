@@ -7,8 +7,14 @@ from pointop.nn.dense import Linear
 from pointop.nn.precision import full_precision
 
 
+def sines(x: Tensor, octaves: int) -> Tensor:
+    """The sines and cosines of pi 2^j x for j below `octaves`: [..., C] -> [..., 2 octaves C]."""
+    angles = (x[..., None] * (torch.pi * 2 ** torch.arange(octaves, device=x.device, dtype=x.dtype))).flatten(-2)
+    return torch.cat([angles.sin(), angles.cos()], dim=-1)
+
+
 class FourierEmbedding(nn.Module):
-    """An affine map of p and of the sines and cosines of pi 2^j p: [..., dim] -> [..., D]."""
+    """An affine map of a position and its `sines`: [..., dim] -> [..., D]."""
 
     def __init__(self, dim: int, width: int, octaves: int = 8) -> None:
         super().__init__()
@@ -17,6 +23,4 @@ class FourierEmbedding(nn.Module):
 
     def forward(self, positions: Tensor) -> Tensor:
         with full_precision(positions) as (positions,):
-            frequencies = torch.pi * 2 ** torch.arange(self.octaves, device=positions.device, dtype=positions.dtype)
-            angles = (positions[..., None] * frequencies).flatten(-2)
-            return self.project(torch.cat([angles.sin(), angles.cos(), positions], dim=-1))
+            return self.project(torch.cat([sines(positions, self.octaves), positions], dim=-1))

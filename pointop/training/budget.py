@@ -16,7 +16,8 @@ def steps_for_epochs(schedule: Schedule, cases: int) -> int:
 
 def steps_for_seconds(stepper: Stepper, seconds: float, scored_clouds: int = 0) -> int:
     """Times a few steps of a stage that is then thrown away. `scored_clouds` forward passes follow the training."""
-    started, durations = time.monotonic(), []
+    started = time.monotonic()
+    durations: list[float] = []
     while len(durations) < 200:
         before = time.monotonic()
         stepper.step(len(durations), stepper.batches(len(durations))).cpu()

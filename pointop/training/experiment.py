@@ -17,7 +17,7 @@ from accelerate.utils import broadcast_object_list
 
 from pointop.data.cache import digest
 from pointop.data.case import SPLITS
-from pointop.data.pool import DEPTH
+from pointop.data.pool import clouds_to_predict
 from pointop.data.survey import Survey, require_trainable, survey
 from pointop.devices import choose_device
 from pointop.errors import UsageError
@@ -180,12 +180,15 @@ class _Experiment:
         share = first.share if self.shapes and self.fields else float(bool(self.shapes))
         if self.shapes and first.steps is None:
             stepper = self._stepper(ShapeStage(self.shapes, recipe), first) if total else None
-            first.steps = steps_for_seconds(stepper, share * left) if stepper else steps_for_epochs(first, len(self.shapes.names))
+            first.steps = (
+                steps_for_seconds(stepper, share * left) if stepper else steps_for_epochs(first, len(self.shapes.names))
+            )
         if self.fields and second.steps is None:
             if total:
                 stepper = self._stepper(FieldStage(self.fields, recipe, self._stand_in_encoder()), second)
-                scored = len(self.data.cases) - self.fields.training_count
-                second.steps = steps_for_seconds(stepper, (1 - share) * left, DEPTH * scored)
+                scored = 2 * len(self.data.splits["val"]) + len(self.data.splits["test"])
+                scored *= clouds_to_predict(recipe.sampling.surface_points)
+                second.steps = steps_for_seconds(stepper, (1 - share) * left, scored)
             else:
                 second.steps = steps_for_epochs(second, self.fields.training_count)
 
@@ -217,7 +220,9 @@ class _Experiment:
             self._announce(stage, self.recipe.pretraining, sum(p.numel() for p in stage.module.parameters()))
             best = fit(self._stepper(stage, self.recipe.pretraining), folder).best_row or {}
             scores = {key.removeprefix("val_"): value for key, value in best.items() if key.startswith("val_")}
-            config = self.shapes.config.model_copy(update={"scores": scores | {"unseen_shapes": stage.validation_count}})
+            config = self.shapes.config.model_copy(
+                update={"scores": scores | {"unseen_shapes": stage.validation_count}}
+            )
             if self.accelerator.is_main_process:
                 save_model(ShapeEncoder(config, stage.pretrainer), folder / MODEL_FOLDER)
             self.accelerator.wait_for_everyone()

@@ -88,7 +88,9 @@ class FieldStage(Stage):
     def _tokens(self, index: int, view: int) -> Tensor:
         assert self.shape_encoder is not None
         rng = np.random.default_rng([index, view])
-        return self.shape_encoder(self.data.pools[index].open().shape_points(self.shape_encoder.config.points, rng)[None]).cpu()
+        return self.shape_encoder(
+            self.data.pools[index].open().shape_points(self.shape_encoder.config.points, rng)[None]
+        ).cpu()
 
     def example(self, index: int, rng: np.random.Generator) -> Example:
         maker, case, pool = self.data.maker, self.data.cases[index], self.data.pools[index].open()

@@ -48,7 +48,9 @@ def _fitted_head(model: Surrogate, data: Survey, stage: FieldStage) -> Coefficie
     train, physics = data.splits["train"], model.physics
     chosen = list(zip(train, stage.data.pools))[:: math.ceil(len(train) / MOST_CASES)]
     described = [describe_case(pool.open(), case.values(data.recipe.conditions), model.maker) for case, pool in chosen]
-    head, errors = CoefficientHead.fit(described, np.array([case.forces(physics).coefficients[:2] for case, _ in chosen]))
+    head, errors = CoefficientHead.fit(
+        described, np.array([case.forces(physics).coefficients[:2] for case, _ in chosen])
+    )
     rows = score_cases(model, (data.splits["val"] or train)[:WEIGHING_CASES], "Weighing the coefficient head")["cases"]
     of_fields = np.mean([[(row[name] - row[f"{name}_true"]) ** 2 for name in ("cd", "cl")] for row in rows], axis=0)
     head.config.shares = (of_fields / (of_fields + np.mean(errors**2, axis=0) + 1e-300)).tolist()
@@ -66,7 +68,11 @@ def _config(data: Survey, stage: FieldStage) -> SurrogateConfig:
         folder_options=dict(data.dataset.folder_options),
         data_schema=schema,
         envelope=Envelope.of((pool.open() for pool in pools), areas),
-        volume_sampler=VolumeSampler.of(pool.open() for pool in pools) if schema.has_volume and schema.has_surface else None,
-        seen_cases={case.identity(recipe.conditions): split for split in ("val", "train") for case in data.splits[split]},
+        volume_sampler=VolumeSampler.of(pool.open() for pool in pools)
+        if schema.has_volume and schema.has_surface
+        else None,
+        seen_cases={
+            case.identity(recipe.conditions): split for split in ("val", "train") for case in data.splits[split]
+        },
         drag=DragRecord(training_mean=fmean(drags)) if drags else None,
     )

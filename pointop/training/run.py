@@ -87,7 +87,9 @@ def continued(folder: Path, recipe: Recipe, record: Mapping[str, Any]) -> Recipe
         changes = listing(f"{key} was {before.get(key)} and is now {now.get(key)}" for key in keys)
         raise PointopError(f"{folder} cannot be continued with a changed recipe: {changes}.")
     if cases or saved_record != record:
-        raise PointopError(f"{folder} cannot be continued, since its data has changed: {listing(cases or ['the split'])}.")
+        raise PointopError(
+            f"{folder} cannot be continued, since its data has changed: {listing(cases or ['the split'])}."
+        )
     return recipe
 
 

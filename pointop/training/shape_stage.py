@@ -115,7 +115,7 @@ class ShapeStage(Stage):
     def example(self, index: int, rng: np.random.Generator) -> Shapes:
         entry, config = self.shapes.entries[index], self.shapes.config
         points, queries = entry.array("points"), entry.array("queries")
-        count = self.queries if index < len(self.names) else "all"
-        uniform, near = torch.from_numpy(queries[:, draw(queries.shape[1], count, rng)])[:, None]  # type: ignore[arg-type]
+        count = self.queries if index < len(self.names) else queries.shape[1]
+        uniform, near = torch.from_numpy(queries[:, draw(queries.shape[1], count, rng)])[:, None]
         surface, dim = torch.from_numpy(points[draw(len(points), config.points, rng)])[None], config.dim
         return Shapes(surface, uniform[..., :dim], uniform[..., dim:], near[..., :dim], near[..., dim:])

@@ -113,7 +113,9 @@ class Stepper:
         for index in range(stage.validation_count)[accelerator.process_index :: accelerator.num_processes]:
             example = stage.example(len(stage.names) + index, np.random.default_rng(index))
             with autocast(accelerator.device, self.schedule.precision):
-                rows.append({name: float(score) for name, score in stage.module(example.to(accelerator.device)).items()})
+                rows.append(
+                    {name: float(score) for name, score in stage.module(example.to(accelerator.device)).items()}
+                )
         stage.module.train()
         rows = gather_object(rows)
         return {name: math.fsum(row[name] for row in rows) / len(rows) for name in (rows[0] if rows else ())}

@@ -24,7 +24,11 @@ def facts(model: Surrogate | ShapeEncoder) -> dict[str, Any]:
     if isinstance(model, ShapeEncoder):
         config = model.config
         about = {"kind": "shape encoder", "pretrainer": config.pretrainer.name, "dim": config.dim}
-        return about | {"parameters": parameters, "tokens": [model.token_count, model.token_width], "scores": config.scores}
+        return about | {
+            "parameters": parameters,
+            "tokens": [model.token_count, model.token_width],
+            "scores": config.scores,
+        }
     recipe, schema = model.config.recipe, model.schema
     lows, highs = schema.bounds[: schema.dim], schema.bounds[schema.dim :]
     return {
@@ -59,7 +63,13 @@ def _short(value: Any) -> str:
         return ", ".join(f"{key} {_short(item)}" for key, item in value.items())
     if isinstance(value, list):
         return (" to " if isinstance(value[0], float) else " x ").join(map(_short, value))
-    return f"{round(value, 12) + 0.0:.4g}" if isinstance(value, float) else f"{value:,}" if type(value) is int else str(value)
+    return (
+        f"{round(value, 12) + 0.0:.4g}"
+        if isinstance(value, float)
+        else f"{value:,}"
+        if type(value) is int
+        else str(value)
+    )
 
 
 def _fenced(text: str) -> str:
@@ -74,4 +84,6 @@ def readme(model: Surrogate | ShapeEncoder) -> str:
     else:
         command = ["pointop", "train", "--pretrainer", "THIS_FOLDER"]
     about = facts(model)
-    return f"# A pointop {about['kind']}\n\n{_fenced(shlex.join(command))}\n\n{_fenced(chr(10).join(fact_lines(about)))}\n"
+    return (
+        f"# A pointop {about['kind']}\n\n{_fenced(shlex.join(command))}\n\n{_fenced(chr(10).join(fact_lines(about)))}\n"
+    )
