@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint install
+.PHONY: run test lint install bench gpu
 
 run: $(VENV)/installed
 	$(BIN)/pointop train --processor mno --pretrainer occ-vae
@@ -17,6 +17,15 @@ lint: $(VENV)/installed-dev
 	$(BIN)/lint-imports
 
 install: $(VENV)/installed
+
+bench: $(VENV)/installed
+	$(BIN)/python benchmarks/run.py
+
+# Fails at once without a GPU, where the CUDA tests would all skip.
+gpu: $(VENV)/installed-dev
+	$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch finds no GPU")'
+	$(BIN)/pytest -m cuda
+	$(BIN)/python benchmarks/run.py --device cuda
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pointop needs Python 3.11 or newer: make PYTHON=python3.11")'

@@ -2,10 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
+
+if TYPE_CHECKING:
+    from pointop.interfaces import NeighborSearch
+
+
+def outside_compiled_graphs(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`torch.compiler.disable`, without its second of imports for a program that compiles nothing."""
+    return lambda *args: (torch.compiler.disable(function) if torch.compiler.is_compiling() else function)(*args)
+
+
+@outside_compiled_graphs
+def _nearest(search: "NeighborSearch", positions: Tensor, k: int) -> Tensor:
+    return search.nearest(positions, positions, k)
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,11 @@ class Neighbors(NamedTuple):
     """[B, N, k, dim]: the point's position minus its neighbour's."""
 
 
+def _with_offsets(positions: Tensor, indices: Tensor) -> Neighbors:
+    clouds = torch.arange(len(indices), device=indices.device)[:, None, None]
+    return Neighbors(indices, positions[:, :, None] - positions[clouds, indices])
+
+
 @dataclass
 class Batch:
     """A record of tensors that share a leading batch axis."""
@@ -46,10 +64,13 @@ class Batch:
         sizes = [part.layout() if isinstance(part, Batch) else part.shape[1:] for part in self._parts().values()]
         return (*sizes, *(value for value in values if isinstance(value, int)))
 
-    def to(self, device: torch.device, non_blocking: bool = True) -> Self:
-        return replace(
-            self, **{name: part.to(device, non_blocking=non_blocking) for name, part in self._parts().items()}
-        )
+    def map(self, function: Callable[[Tensor], Tensor]) -> Self:
+        """With `function`, which keeps values and shapes, applied to every tensor."""
+        parts = self._parts().items()
+        return replace(self, **{name: p.map(function) if isinstance(p, Batch) else function(p) for name, p in parts})
+
+    def to(self, device: torch.device) -> Self:
+        return self.map(lambda tensor: tensor.to(device, non_blocking=device.type == "cuda"))
 
     def join(self, *others: Self) -> Self:
         joined = {}
@@ -74,10 +95,23 @@ class Cloud(Batch):
     surface_count: int
     geometry: Tensor
     """[B, G, dim]: points on the shape, whatever the queries are."""
-    search: Callable[[Tensor, int], Tensor]
+    search: "NeighborSearch"
     tokens: Tensor | None = None
     """[B, M, C]: the frozen shape encoder's tokens, if there is one."""
-    _graphs: dict[int, Neighbors] = field(default_factory=dict, init=False, repr=False)
+    graphs: dict[int, Neighbors] = field(default_factory=dict, init=False, repr=False)
+    """The searches so far, by k."""
+
+    @classmethod
+    def of(cls, positions: Tensor, features: Tensor, search: "NeighborSearch") -> "Cloud":
+        """Surface points of equal weight, with no conditions."""
+        batch, count, _ = positions.shape
+        weights = positions.new_full((batch, count), 1 / count)
+        return cls(positions, features, positions.new_zeros(batch, 0), weights, count, positions, search)
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> Self:
+        mapped = super().map(function)
+        mapped.graphs = {k: Neighbors(*map(function, graph)) for k, graph in self.graphs.items()}
+        return mapped
 
     @property
     def surface(self) -> slice:
@@ -95,11 +129,11 @@ class Cloud(Batch):
     def neighbors(self, k: int) -> Neighbors:
         """The k nearest points of each point, or all of them in a smaller cloud. The search runs once."""
         k = min(k, self.positions.shape[1])
-        if k not in self._graphs:
-            indices = self.search(self.positions.detach(), k)
-            clouds = torch.arange(len(indices), device=indices.device)[:, None, None]
-            self._graphs[k] = Neighbors(indices, self.positions[:, :, None] - self.positions[clouds, indices])
-        return self._graphs[k]
+        if k not in self.graphs:
+            fixed = self.positions.detach()
+            self.graphs[k] = _with_offsets(fixed, _nearest(self.search, fixed, k))
+        # Offsets that carry a gradient belong to one forward pass, so they are not kept.
+        return _with_offsets(self.positions, self.graphs[k].indices) if self.positions.requires_grad else self.graphs[k]
 
 
 @dataclass

@@ -67,7 +67,7 @@ class ForceFrame:
         dynamic = None if kinematic is None else physics.density * kinematic
         divisor = {"kinematic": kinematic, "absolute": dynamic, "coefficient": 1.0}[physics.pressure_kind]
         matrix = physics.wind_axes(conditions)[:, :dim] * (1 + half) / ((divisor or 0) * area or np.nan)
-        if half:
+        if physics.symmetry_axis is not None:  # the two sides cancel
             matrix[:, physics.symmetry_axis] = 0
         return cls(physics, matrix, area, dynamic)
 

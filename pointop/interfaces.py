@@ -86,9 +86,24 @@ class Loss(Component):
 
 
 class NeighborSearch(Component):
+    """Gives indices into points [B, N, dim], on their device. No result depends on the points' order, ties aside."""
+
+    on_device: ClassVar[bool] = False
+    """Whether it runs on a GPU. Otherwise training runs it on the CPU, ahead of each step."""
+
     @abstractmethod
-    def __call__(self, positions: Tensor, k: int) -> Tensor:
-        """[B, N, dim] -> indices [B, N, k] on the same device, nearest first, with k <= N."""
+    def nearest(self, points: Tensor, queries: Tensor, k: int) -> Tensor:
+        """For queries [B, Q, dim] and k <= N: [B, Q, k], nearest first."""
+
+    @abstractmethod
+    def farthest(self, points: Tensor, count: int) -> Tensor:
+        """Farthest-point sampling, from the point farthest from the centroid, for count <= N: [B, count]."""
+
+    def within(self, points: Tensor, queries: Tensor, radius: float, k: int) -> Tensor:
+        """As `nearest`, with the nearest point repeated in place of each one beyond `radius`."""
+        indices = self.nearest(points, queries, k)
+        offsets = points.take_along_dim(indices.flatten(1)[..., None], 1).view(*indices.shape, -1) - queries[:, :, None]
+        return indices.where(offsets.norm(dim=-1) <= radius, indices[..., :1])
 
 
 class Dataset(Component):

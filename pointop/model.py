@@ -7,12 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from pointop.allocator import keep_freed_memory
-from pointop.cloud import Cloud, Dims
+from pointop.cloud import Cloud, Dims, outside_compiled_graphs
 from pointop.errors import UsageError, suggest
+from pointop.geometry.order import spatial_order
 from pointop.interfaces import Layer
 from pointop.options import SpecLike, build, resolve
 from pointop.recipe import PRESETS, Recipe, Sampling
 from pointop.registry import registry
+
+ORDERED_FROM_POINTS = 8192
 
 
 class Network(nn.Module):
@@ -25,6 +28,8 @@ class Network(nn.Module):
         self.processor = core
         self.decoder = build("decoder", decoder, self.dims)
         self.search = build("search", search)
+        self.neighbor_counts: set[int] = set()
+        """Each k that the components have asked a cloud for, so that a loader can search ahead of time."""
 
     @classmethod
     def of(cls, recipe: Recipe, dims: Dims) -> "Network":
@@ -41,20 +46,35 @@ class Network(nn.Module):
 
     def forward(self, points: Tensor | Cloud, features: Tensor | None = None) -> Tensor:
         """A cloud, or positions [B, N, dim] and features [B, N, F] -> [B, N, O]."""
-        cloud = points if isinstance(points, Cloud) else self._cloud(points, features)
+        if not isinstance(points, Cloud):
+            return self._forward_in_spatial_order(points, self._checked_features(points, features))
+        cloud = points
         x = self.processor(self.encoder(cloud), cloud)
+        self.neighbor_counts.update(cloud.graphs)
         with torch.autocast(x.device.type, enabled=False):  # the output head never drops to bf16
             return self.decoder(x.to(cloud.positions.dtype), cloud)
 
-    def _cloud(self, positions: Tensor, features: Tensor | None) -> Cloud:
+    def _forward_in_spatial_order(self, positions: Tensor, features: Tensor) -> Tensor:
+        """Neighbours that lie close in memory make a CPU's search and gathers faster. A pool's clouds come that way."""
+        if positions.shape[1] < ORDERED_FROM_POINTS or not positions.is_cpu:
+            return self.forward(Cloud.of(positions, features, self.search))
+        clouds, order = torch.arange(len(positions))[:, None], _spatial_orders(positions)
+        output = self.forward(Cloud.of(positions[clouds, order], features[clouds, order], self.search))
+        return output[clouds, order.argsort(dim=1)]
+
+    def _checked_features(self, positions: Tensor, features: Tensor | None) -> Tensor:
         if positions.ndim != 3 or positions.shape[-1] != self.dims.dim or 0 in positions.shape:
             raise UsageError(f"Positions must have the shape [B, N, {self.dims.dim}], not {list(positions.shape)}.")
         batch, count, _ = positions.shape
         features = positions.new_zeros(batch, count, 0) if features is None else features
         if features.shape != (expected := (batch, count, self.dims.features)):
             raise UsageError(f"Features must have the shape {list(expected)}, not {list(features.shape)}.")
-        weights = positions.new_full((batch, count), 1 / count)
-        return Cloud(positions, features, positions.new_zeros(batch, 0), weights, count, positions, self.search)
+        return features
+
+
+@outside_compiled_graphs
+def _spatial_orders(positions: Tensor) -> Tensor:
+    return torch.stack([torch.from_numpy(spatial_order(cloud)) for cloud in positions.detach().double().numpy()])
 
 
 def create_model(

@@ -40,7 +40,7 @@ class Schedule(Settings):
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.1
     weight_decay: NonNegativeFloat = 0.01
     clip: PositiveFloat | None = 1.0
-    validations: PositiveInt = 20
+    validations: Annotated[int, Field(ge=1, le=10_000)] = 20
     checkpoint_seconds: NonNegativeFloat = 30
     precision: Literal["auto", "fp32", "bf16"] = "auto"
 

@@ -17,6 +17,8 @@ settings.load_profile("quick")
 # The models here are tiny: more threads would only wait for one another.
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 REAL_DATA = Path(os.environ.get("POINTOP_TEST_DATA") or Path(__file__).parents[2] / "shared/data")
 

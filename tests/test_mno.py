@@ -1,9 +1,9 @@
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import plain_mno
 import pointop
+from pointop.nn import tiling
 from pointop_mno import edges
 
 
@@ -52,22 +52,50 @@ def test_float32_agrees_at_sizes_that_take_the_fast_library():
         assert (ours - plain).norm() <= 2e-3 * plain.norm() + 1e-4
 
 
-class LargestTensor(TorchDispatchMode):
-    size = 0
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        result = function(*args, **(kwargs or {}))
-        if isinstance(result, torch.Tensor):
-            self.size = max(self.size, result.numel())
-        return result
-
-
 def test_no_tensor_holds_every_edge_forward_or_backward():
     count, k, width = 6000, 16, 32
     net = pointop.create_model("mno", width=width, blocks=1, operators=["local"], neighbors=k)
-    with LargestTensor() as largest:
+    with torch.profiler.profile(profile_memory=True) as profile:
         net(torch.rand(1, count, 3)).sum().backward()
-    assert count * width <= largest.size < count * k * width / 4
+    largest = max(event.nbytes() for event in profile.profiler.kineto_results.events()) // 4
+    assert count * width <= largest < count * k * width / 4
+
+
+def test_tiles_order_and_low_memory_change_nothing(monkeypatch):
+    monkeypatch.setitem(tiling.TILE_POINTS, "cpu", 64)
+    monkeypatch.setattr("pointop.model.ORDERED_FROM_POINTS", 1)
+    monkeypatch.setattr("pointop.nn.dense._LEAN_FROM_VALUES", 1)
+    torch.manual_seed(0)
+    net = pointop.create_model("mno", in_channels=2, width=16, blocks=2, tokens=8, low_memory=True).double()
+    positions, features = torch.rand(2, 700, 3).double(), torch.randn(2, 700, 2).double()
+    ours, plain = both_forms(net, positions, features, 16)
+    torch.testing.assert_close(ours, plain, rtol=1e-9, atol=1e-10)
+    with torch.no_grad():
+        torch.testing.assert_close(net(positions, features), plain[0], rtol=1e-9, atol=1e-11)
+
+
+def test_low_memory_keeps_a_fraction_for_the_backward_pass():
+    def kept(low_memory):
+        net, sizes = pointop.create_model("mno", preset="quick", low_memory=low_memory), []
+        with torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.numel()) or t.detach(), lambda t: t):
+            net(torch.rand(1, 2000, 3))
+        return sum(sizes)
+
+    assert kept(True) < kept(False) / 4
+
+
+def test_the_custom_op_is_sound_and_compiles_into_one_graph():
+    net = pointop.create_model("mno", width=16, blocks=1, tokens=4, neighbors=4)
+    positions = torch.rand(1, 30, 3)
+    cloud = pointop.Cloud.of(positions, positions[..., :0], net.search)
+    indices, offsets = (tensor[0] for tensor in cloud.neighbors(4))
+    rows, maps = torch.randn(3, 30, 16), [torch.randn(16, 4), *torch.randn(3, 16, 16)]
+    tensors = [t.clone().requires_grad_(t.is_floating_point()) for t in (*rows, indices, offsets, *maps)]
+    torch.library.opcheck(torch.ops.pointop_mno.attend, (*tensors, False))
+    compiled = torch.compile(net, backend="aot_eager", fullgraph=True)
+    results = [values_and_gradients(lambda each=each: each(cloud), list(net.parameters())) for each in (compiled, net)]
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(torch.compile(net, backend="aot_eager")(positions), results[1][0])
 
 
 def test_duplicate_points_give_equal_and_finite_outputs():
@@ -88,8 +116,8 @@ def test_a_batch_equals_its_cases_and_follows_a_permutation():
 
 def test_all_blocks_share_one_search():
     net, calls = pointop.create_model("mno", preset="quick"), []
-    search = net.search
-    net.search = lambda positions, k: calls.append(k) or search(positions, k)
+    nearest = net.search.nearest
+    net.search.nearest = lambda points, queries, k: calls.append(k) or nearest(points, queries, k)
     net(torch.rand(1, 40, 3))
     assert calls == [8]
 

@@ -1,6 +1,7 @@
 """The `pointop` command."""
 
 import errno
+import os
 import sys
 from typing import Annotated
 
@@ -41,6 +42,9 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # OpenMP's threads wait for one another by spinning. At the default length, one other busy program makes a
+    # training step many times slower; at this one, an idle machine loses nothing. torch reads it on import.
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     try:
         app(arguments, prog_name="pointop")
     except SystemExit as stop:

@@ -3,7 +3,7 @@
 from pointop import Register, hookimpl
 from pointop_basics.coders import CrossAttentionEncoder, LinearDecoder, MLPDecoder, MLPEncoder
 from pointop_basics.losses import MeanSquaredError, RelativeL2
-from pointop_basics.search import KDTreeSearch
+from pointop_basics.search import KDTreeSearch, TorchClusterSearch
 
 
 @hookimpl
@@ -27,3 +27,4 @@ def register_losses(register: Register) -> None:
 @hookimpl
 def register_searches(register: Register) -> None:
     register("kdtree", KDTreeSearch)
+    register("torch-cluster", TorchClusterSearch)

@@ -5,7 +5,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from pointop import Cloud, Decoder, Dims, Encoder
-from pointop.nn import MLP, Attention, AttentionBlock, FourierEmbedding, Linear, full_precision, sines
+from pointop.nn import MLP, Attention, AttentionBlock, FourierEmbedding, Linear, by_tiles, full_precision, sines
 
 
 class MLPEncoder(Encoder):
@@ -20,8 +20,11 @@ class MLPEncoder(Encoder):
 
     def forward(self, cloud: Cloud) -> Tensor:
         with full_precision(cloud.inputs()) as (inputs,):  # bf16 would round a position to 1 part in 256
-            waves = sines(inputs[..., : self.dims.dim + self.dims.features], self.octaves)
-            return self.mlp(torch.cat([inputs, waves], dim=-1))
+            return by_tiles(self._encode, inputs)
+
+    def _encode(self, inputs: Tensor) -> Tensor:
+        waves = sines(inputs[..., : self.dims.dim + self.dims.features], self.octaves)
+        return self.mlp(torch.cat([inputs, waves], dim=-1))
 
 
 class CrossAttentionEncoder(MLPEncoder):
@@ -45,8 +48,8 @@ class CrossAttentionEncoder(MLPEncoder):
         self.block = AttentionBlock(width, Attention(width, heads), MLP(width, ratio * width, width), cross=True)
 
     def forward(self, cloud: Cloud) -> Tensor:
-        shape = cloud.geometry if cloud.tokens is None else cloud.tokens
-        return self.block(super().forward(cloud), self.context(shape))
+        shape = self.context(cloud.geometry if cloud.tokens is None else cloud.tokens)
+        return by_tiles(lambda tile: self.block(tile, shape), super().forward(cloud))
 
 
 class MLPDecoder(Decoder):
@@ -60,7 +63,7 @@ class MLPDecoder(Decoder):
         self.mlp = MLP(*[dims.width] * layers, dims.outputs)
 
     def forward(self, x: Tensor, cloud: Cloud) -> Tensor:
-        return self.mlp(self.norm(x))
+        return by_tiles(lambda tile: self.mlp(self.norm(tile)), x)
 
 
 class LinearDecoder(Decoder):

@@ -1,14 +1,16 @@
 """MNO and its three operators. Equation numbers are the paper's."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from pointop import Cloud, Dims, Operator, Operators, Processor, build
-from pointop.nn import MLP, Attention, AttentionBlock, Linear, affine, full_precision
-from pointop_mno.edges import attend_to_neighbors
+from pointop.nn import MLP, Attention, AttentionBlock, Linear, affine, by_tiles, full_precision, tile_rows
+from pointop_mno.edges import EdgeMaps, attend_to_neighbors
 
 
 class GlobalOperator(Operator):
@@ -24,11 +26,23 @@ class GlobalOperator(Operator):
         self.output = MLP(width, 2 * width, width)
 
     def forward(self, x: Tensor, cloud: Cloud) -> Tensor:
-        scores = self.projector(x)
-        with full_precision(scores, x) as (scores, x):
-            tokens = scores.softmax(dim=1).mT @ x
+        tiles = x.split(tile_rows(x), dim=1)
+        scores = [self.projector(tile) for tile in tiles]
+        tokens = self.mix(_project(scores, tiles))
         # Equation 3 unprojects Z, which would leave the attention without effect: it must mean Z'.
-        return self.output(scores.softmax(dim=2) @ self.mix(tokens))
+        return by_tiles(lambda _: self.output(scores.pop(0).softmax(dim=2) @ tokens), x)
+
+
+def _project(scores: Sequence[Tensor], tiles: Sequence[Tensor]) -> Tensor:
+    """Z = softmax_N(W)^T X [B, M, D], from tiles of W [B, T, M] and of X [B, T, D], summed in float32."""
+    top = torch.stack([tile.detach().amax(dim=1, keepdim=True) for tile in scores]).amax(dim=0)
+    sums, totals = [], []
+    for pair in zip(scores, tiles):
+        with full_precision(*pair) as (own_scores, x):
+            weights = (own_scores - top).exp_()
+            sums.append(weights.mT @ x)
+            totals.append(weights.sum(dim=1))
+    return torch.stack(sums).sum(dim=0) / torch.stack(totals).sum(dim=0)[..., None]
 
 
 class LocalOperator(Operator):
@@ -37,10 +51,12 @@ class LocalOperator(Operator):
     presets = {"quick": {"neighbors": 8}}
     spacing: Tensor
 
-    def __init__(self, dims: Dims, *, neighbors: PositiveInt = 16) -> None:
+    def __init__(
+        self, dims: Dims, *, neighbors: PositiveInt = 16, kernel: Literal["tiled", "triton"] = "tiled"
+    ) -> None:
         super().__init__(dims)
         width = dims.width
-        self.neighbors = neighbors
+        self.neighbors, self.kernel = neighbors, kernel
         self.query, self.key, self.value = (Linear(width, width, bias=False) for _ in range(3))
         self.position_in, self.position_out = Linear(dims.dim, width), Linear(width, width)
         self.weight_in, self.weight_out = Linear(width, width), Linear(width, width, bias=False)
@@ -56,20 +72,22 @@ class LocalOperator(Operator):
         # Equation 5, with the weight MLP's first layer W moved in front of the gather:
         # W (q_i - k_j + dp) = W q_i - W k_j + (W W_p) h + W b_p, where dp = W_p h + b_p.
         first, position = self.weight_in, self.position_out
-        centre = affine(x, first.weight @ self.query.weight, first(position.bias))
-        key = affine(x, -first.weight @ self.key.weight)
-        value = affine(x, self.value.weight, position.bias)
-        attended = attend_to_neighbors(
-            centre,
-            key,
-            value,
-            cloud.neighbors(self.neighbors),
-            offset_map=torch.cat([self.position_in.weight / self.spacing, self.position_in.bias[:, None]], dim=1),
-            key_map=first.weight @ position.weight,
-            value_map=position.weight,
-            logit_map=self.weight_out.weight,
+        to_centre, centre_bias = first.weight @ self.query.weight, first(position.bias)
+        key, value = affine(x, -first.weight @ self.key.weight), affine(x, self.value.weight, position.bias)
+        maps = EdgeMaps(
+            offset=torch.cat([self.position_in.weight / self.spacing, self.position_in.bias[:, None]], dim=1),
+            key=first.weight @ position.weight,
+            value=position.weight,
+            logit=self.weight_out.weight,
         )
-        return self.output(attended)
+
+        def attend(x: Tensor, indices: Tensor, offsets: Tensor) -> Tensor:
+            centre = affine(x, to_centre, centre_bias)
+            return self.output(attend_to_neighbors(centre, key, value, indices, offsets, maps, self.kernel == "triton"))
+
+        # In training each tile would have a gradient for every key and value. The edges are tiled in any case.
+        graph = cloud.neighbors(self.neighbors)
+        return attend(x, *graph) if torch.is_grad_enabled() else by_tiles(attend, x, *graph)
 
 
 class MicroOperator(Operator):
@@ -80,7 +98,7 @@ class MicroOperator(Operator):
         self.score = MLP(*[dims.width] * 4)
 
     def forward(self, x: Tensor, cloud: Cloud) -> Tensor:
-        return torch.addcmul(x, self.score(x).sigmoid(), x)  # equation 6
+        return by_tiles(lambda tile: torch.addcmul(tile, self.score(tile).sigmoid(), tile), x)  # equation 6
 
 
 class Block(nn.Module):
@@ -92,11 +110,12 @@ class Block(nn.Module):
         self.operators = nn.ModuleList(build("operator", operator, dims) for operator in operators)
         self.fuse = nn.Sequential(nn.LayerNorm(dims.width), MLP(dims.width, 2 * dims.width, dims.width))
 
-    def forward(self, x: Tensor, cloud: Cloud) -> Tensor:
+    def forward(self, x: Tensor, cloud: Cloud, in_place: bool = False) -> Tensor:
+        add = Tensor.add_ if in_place else Tensor.add
         normed = self.norm(x)
         for operator in self.operators:
-            x = x + operator(normed, cloud)
-        return x + self.fuse(x)
+            x = add(x, operator(normed, cloud))
+        return add(x, by_tiles(self.fuse, x))
 
 
 class MNO(Processor):
@@ -105,12 +124,22 @@ class MNO(Processor):
     presets = {"quick": {"width": 64, "blocks": 3}}
 
     def __init__(
-        self, dims: Dims, *, blocks: PositiveInt = 4, operators: Operators = ("global", "local", "micro")
+        self,
+        dims: Dims,
+        *,
+        blocks: PositiveInt = 4,
+        operators: Operators = ("global", "local", "micro"),
+        low_memory: bool = False,
     ) -> None:
         super().__init__(dims)
+        self.low_memory = low_memory
         self.blocks = nn.ModuleList(Block(dims, operators) for _ in range(blocks))
 
     def forward(self, x: Tensor, cloud: Cloud) -> Tensor:
-        for block in self.blocks:
-            x = block(x, cloud)
+        training = torch.is_grad_enabled()
+        for index, block in enumerate(self.blocks):
+            if self.low_memory and training:
+                x = checkpoint(block, x, cloud, use_reentrant=False)
+            else:
+                x = block(x, cloud, in_place=index > 0 and not training)  # the first x is the caller's
         return x

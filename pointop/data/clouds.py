@@ -1,6 +1,6 @@
 """Between rows of a pool, in physical units, and the normalised tensors that a network sees and gives."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor
 from pointop.cloud import Cloud, Dims
 from pointop.data.pool import Pool
 from pointop.data.schema import Schema, Spread, Target
+from pointop.interfaces import NeighborSearch
 from pointop.physics import Physics
 from pointop.recipe import Sampling
 from pointop.shape_encoder import ShapeEncoder
@@ -52,7 +53,7 @@ class CloudMaker:
         volume: np.ndarray | None,
         shape_points: np.ndarray,
         conditions: Mapping[str, float],
-        search: Callable[[Tensor, int], Tensor],
+        search: NeighborSearch,
     ) -> Cloud:
         """One cloud, B = 1, from rows of the surface pool and of the volume pool."""
         head = 2 * pool.dim + 1

@@ -10,6 +10,7 @@ from matplotlib import colormaps, rc_context
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+from scipy.ndimage import grey_closing
 
 from pointop.data.case import Case, Field
 from pointop.files import replacing
@@ -39,7 +40,7 @@ def _surface_views(surface: Surface, physics: Physics) -> list[View]:
         return [View(samples, None, lambda axes, colours: _markers(axes, samples.positions, colours, 9))]
     flow, up = physics.flow_axis, direction_vector(physics.up)
     side = np.cross(up, flow)
-    side *= 1 if surface.bounds.mean(axis=0) @ side >= -0.01 * surface.size else -1  # a half body's closed side
+    side *= 1 if surface.bounds.mean(axis=0) @ side > 0.01 * surface.size else -1  # a half body's closed side
     pixel = float(lengths(np.ptp(surface.bounds, axis=0))) * 0.85 / PIXELS
     samples = surface.sample(int(np.clip(1.2 * surface.area / pixel**2, 1e4, 6e5)), rng)
     eyes = (unit(along * flow + side + 0.55 * up) for along in (-0.9, 0.9))
@@ -56,6 +57,7 @@ def _camera(samples: Samples, eye: np.ndarray, up: np.ndarray, pixel: float, dot
     nearest = np.full((rows.max() + dot, columns.max() + dot), -1)
     for down, across in np.ndindex(dot, dot):
         np.maximum.at(nearest, (rows[by_depth] + down, columns[by_depth] + across), np.arange(len(by_depth)))
+    nearest = grey_closing(nearest, size=3)  # no far side shows through a gap between dots
     covered = nearest >= 0
     visible, shown = np.unique(by_depth[nearest[covered]], return_inverse=True)
     seen = Samples(*(column[visible] for column in samples))

@@ -4,6 +4,7 @@ from pointop.nn.attention import Attention, AttentionBlock
 from pointop.nn.dense import MLP, GatedFeedForward, Linear, affine, weight_gradient
 from pointop.nn.embedding import FourierEmbedding, sines
 from pointop.nn.precision import full_precision
+from pointop.nn.tiling import by_tiles, tile_rows
 
 __all__ = [
     "MLP",
@@ -13,7 +14,9 @@ __all__ = [
     "GatedFeedForward",
     "Linear",
     "affine",
+    "by_tiles",
     "full_precision",
     "sines",
+    "tile_rows",
     "weight_gradient",
 ]

@@ -9,6 +9,12 @@ from torch import Tensor, nn
 
 # torch sends float32 products to MKL, which uses AVX-512 on Intel processors only. oneDNN uses it everywhere.
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_LEAN_FROM_VALUES = 1 << 18
+
+
+def _is_plain_eager() -> bool:
+    transformed = torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()
+    return not (transformed or torch.is_autocast_enabled("cpu"))
 
 
 def _suits_onednn(x: Tensor, weight: Tensor, from_multiply_adds: int = 1 << 21) -> bool:
@@ -17,8 +23,7 @@ def _suits_onednn(x: Tensor, weight: Tensor, from_multiply_adds: int = 1 << 21) 
         and x.is_cpu
         and x.dtype == weight.dtype == torch.float32
         and x.numel() * len(weight) >= from_multiply_adds
-        and not torch.is_autocast_enabled("cpu")
-        and not torch.compiler.is_compiling()
+        and _is_plain_eager()
     )
 
 
@@ -27,8 +32,8 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if not _suits_onednn(x, weight):
         return F.linear(x, weight, bias)
     if torch.is_grad_enabled():
-        return _Affine.apply(x, weight, bias)
-    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+        return _Affine.apply(x, weight, bias, False)
+    return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
 
 
 def weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
@@ -41,21 +46,25 @@ def weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
 
 
 class _Affine(torch.autograd.Function):
+    """Of x, or of GELU(x), which the backward pass then computes again in place of keeping it."""
+
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return affine(x, weight, bias)
+        ctx.gelu = gelu
+        return affine(F.gelu(x) if gelu else x, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         rows = grad.reshape(-1, len(weight))
-        needs_x, needs_weight, needs_bias = ctx.needs_input_grad
-        return (
-            affine(grad, weight.T.contiguous()) if needs_x else None,
-            weight_gradient(rows, x.reshape(len(rows), -1)) if needs_weight else None,
-            rows.sum(0) if needs_bias else None,
-        )
+        d_x = d_weight = None
+        if ctx.needs_input_grad[0]:
+            d_x = affine(grad, weight.T.contiguous())
+            d_x = torch.ops.aten.gelu_backward(d_x, x) if ctx.gelu else d_x
+        if ctx.needs_input_grad[1]:
+            d_weight = weight_gradient(rows, (F.gelu(x) if ctx.gelu else x).reshape(len(rows), -1))
+        return d_x, d_weight, rows.sum(0) if ctx.needs_input_grad[2] else None, None
 
 
 class Linear(nn.Linear):
@@ -69,6 +78,15 @@ class MLP(nn.Sequential):
     def __init__(self, *widths: int, activation: type[nn.Module] = nn.GELU) -> None:
         layers = [layer for sizes in pairwise(widths) for layer in (Linear(*sizes), activation())]
         super().__init__(*layers[:-1])
+
+    def forward(self, x: Tensor) -> Tensor:
+        first, *rest = self
+        x = first(x)
+        lean = x.is_cpu and x.numel() >= _LEAN_FROM_VALUES and torch.is_grad_enabled() and _is_plain_eager()
+        for activation, layer in zip(rest[::2], rest[1::2]):
+            recomputed = lean and type(activation) is nn.GELU and type(layer) is Linear
+            x = _Affine.apply(x, layer.weight, layer.bias, True) if recomputed else layer(activation(x))
+        return x
 
 
 class GatedFeedForward(nn.Module):

@@ -18,10 +18,11 @@ def steps_for_seconds(stepper: Stepper, seconds: float, scored_clouds: int = 0) 
     """Times a few steps of a stage that is then thrown away. `scored_clouds` forward passes follow the training."""
     started = time.monotonic()
     durations: list[float] = []
-    while len(durations) < 200:
-        before = time.monotonic()
-        stepper.step(len(durations), stepper.batches(len(durations))).cpu()
+    before = started
+    for number, batches in enumerate(stepper.feed(range(200))):
+        stepper.step(number, batches).cpu()
         durations.append(time.monotonic() - before)
+        before = time.monotonic()
         # Every process must take the same number of steps.
         enough = len(durations) > 1 and sum(durations[1:]) > min(TIMED_SECONDS, seconds / 20)
         if any(stepper.share(enough)):

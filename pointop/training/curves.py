@@ -8,7 +8,6 @@ from pointop.files import replacing
 
 def draw_curves(history: Sequence[Mapping[str, float]], title: str, path: Path) -> None:
     from matplotlib.figure import Figure
-    from matplotlib.ticker import LogFormatter
 
     figure = Figure(figsize=(6.4, 4), layout="constrained")
     axes = figure.subplots()
@@ -18,10 +17,7 @@ def draw_curves(history: Sequence[Mapping[str, float]], title: str, path: Path) 
     if all(row["loss"] > 0 for row in history):
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
-        labelled = LogFormatter(minor_thresholds=(2, 0.6))
-        axes.yaxis.set_minor_formatter(lambda x, _: f"{x:g}" if labelled(x) else "")
-        labelled.set_axis(axes.yaxis)
-        labelled.set_locs()
+        axes.yaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "2357" else "")
     axes.set(title=title, xlabel="epoch", ylabel="loss")
     axes.grid(which="both", alpha=0.25)
     axes.legend()

@@ -112,6 +112,12 @@ class FieldStage(Stage):
                     truth[points, channels] = maker.scaled(target, values[target.name], conditions)
         return Example(cloud, torch.from_numpy(truth)[None])
 
+    def ahead_of_time(self, batch: Batch) -> Batch:
+        if isinstance(batch, Example) and not self.network.search.on_device:
+            for k in tuple(self.network.neighbor_counts):
+                batch.cloud.neighbors(k)
+        return batch
+
 
 @dataclass(frozen=True)
 class _TrainingClouds(Sequence[Cloud]):

@@ -29,16 +29,16 @@ def fit(stepper: Stepper, folder: Path) -> Progress:
     progress = load_checkpoint(checkpoint, stage.module, stepper.optimizer) if checkpoint.exists() else Progress()
     if progress.step:
         say(f"{stage.title}: going on from step {progress.step} of {steps}")
-    validate_every = math.ceil(steps / schedule.validations)
-    wait_every = GPU_STEPS_BETWEEN_WAITS if accelerator.device.type == "cuda" else 1
+    validate_at = {math.ceil(steps * (turn + 1) / schedule.validations) for turn in range(schedule.validations)}
+    wait_every = GPU_STEPS_BETWEEN_WAITS if stepper.runs_ahead else 1
     started, saved = time.monotonic() - progress.seconds, time.monotonic()
     pending: list[Tensor] = []
     note = ""
     with stop_requests() as stop, bar(stage.title, steps, progress.step) as advance:
-        while progress.step < steps:
-            pending.append(stepper.step(progress.step, stepper.batches(progress.step)))
+        for batches in stepper.feed(range(progress.step, steps)):
+            pending.append(stepper.step(progress.step, batches))
             progress.step += 1
-            validating = progress.step % validate_every == 0 or progress.step == steps
+            validating = progress.step in validate_at
             if validating or len(pending) == wait_every:
                 stopping = _collect(stepper, progress, pending, stop.is_set())
                 progress.seconds = time.monotonic() - started

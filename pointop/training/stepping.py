@@ -3,7 +3,9 @@
 import math
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import lru_cache
 from itertools import groupby
@@ -21,6 +23,9 @@ from pointop.recipe import Schedule
 
 T = TypeVar("T")
 
+ASYNCHRONOUS_DEVICES = ("cuda",)
+LOADING_THREADS = 4
+
 
 class Stage(ABC):
     title: str
@@ -33,6 +38,10 @@ class Stage(ABC):
     @abstractmethod
     def example(self, index: int, rng: np.random.Generator) -> Batch:
         """A batch of one. Validation cases follow the training cases in the numbering."""
+
+    def ahead_of_time(self, batch: Batch) -> Batch:
+        """Does now, on the CPU, what the module would otherwise stop a GPU for."""
+        return batch
 
 
 def one_cycle(step: int, schedule: Schedule) -> float:
@@ -55,6 +64,7 @@ class Stepper:
     def __init__(self, stage: Stage, schedule: Schedule, seed: int, accelerator: Accelerator) -> None:
         self.stage, self.schedule, self.accelerator = stage, schedule, accelerator
         self.seed = (seed, zlib.crc32(stage.title.encode()))
+        self.runs_ahead = accelerator.device.type in ASYNCHRONOUS_DEVICES
         self.model = accelerator.prepare_model(stage.module)
         self.parameters = [parameter for parameter in stage.module.parameters() if parameter.requires_grad]
         matrices = [parameter for parameter in self.parameters if parameter.ndim > 1]
@@ -77,6 +87,27 @@ class Stepper:
             examples = [self.stage.example(cases[slot], rng) for slot, rng in zip(piece, rngs)]
             batches += [Batch.join(*alike) for _, alike in groupby(examples, Batch.layout)]
         return batches
+
+    def feed(self, steps: Sequence[int]) -> Iterator[list[Batch]]:
+        """`batches` for each step. Beside a GPU, threads load them and search their neighbours ahead of time."""
+        if not self.runs_ahead:
+            yield from map(self.batches, steps)
+            return
+
+        def load(step: int) -> list[Batch]:
+            batches = [self.stage.ahead_of_time(batch) for batch in self.batches(step)]
+            return (
+                [batch.map(Tensor.pin_memory) for batch in batches]
+                if self.accelerator.device.type == "cuda"
+                else batches
+            )
+
+        with ThreadPoolExecutor(LOADING_THREADS) as threads:
+            loading = deque(threads.submit(load, step) for step in steps[:LOADING_THREADS])
+            for step in steps[LOADING_THREADS:]:
+                loading.append(threads.submit(load, step))
+                yield loading.popleft().result()
+            yield from (future.result() for future in loading)
 
     def step(self, step: int, batches: Sequence[Batch]) -> Tensor:
         """Gives the loss of each of this process's cases, then the gradient's norm, without waiting for a GPU."""

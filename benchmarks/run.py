@@ -1,0 +1,27 @@
+"""pointop's speed and memory, side by side with its alternatives: python benchmarks/run.py --help
+
+Every figure comes from a process of its own, so that its peak memory is its own. This one imports nothing heavy.
+"""
+
+import argparse
+
+import network
+import workflow
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["network", "workflow"])
+    parser.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
+    parser.add_argument("--points", type=int, nargs="+", default=[4096, 32186, 300_000])
+    parser.add_argument("--forms", nargs="+", help="default: all that can run here")
+    parser.add_argument("--cells", type=int, nargs="+", default=[125_000, 1_000_000, 10_000_000])
+    arguments = parser.parse_args()
+    if arguments.only != "workflow":
+        network.report(arguments.device, arguments.points, arguments.forms)
+    if arguments.only != "network":
+        workflow.report(arguments.device, arguments.cells)
+
+
+if __name__ == "__main__":
+    main()
