@@ -91,7 +91,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "quick": {
         "sampling": {"surface_points": 1024, "volume_points": 1024, "shape_points": 512},
         "pretraining": {"shapes": 440, "epochs": 20, "queries": 256, "learning_rate": 3e-3, "validations": 10},
-        "training": {"epochs": 50, "learning_rate": 3e-3},
+        "training": {"epochs": 36, "learning_rate": 3e-3},
     },
     "paper": {
         "sampling": {
@@ -100,6 +100,6 @@ PRESETS: dict[str, dict[str, Any]] = {
             "volume_points": "all",
             "features": ["normals", "distance"],
         },
-        "training": {"epochs": 500, "coefficient_head": False, "validations": 100},
+        "training": {"epochs": 360, "coefficient_head": False, "validations": 100},
     },
 }

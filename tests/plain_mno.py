@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from pointop_mno.mno import GlobalOperator, LocalOperator, MicroOperator
+from pointop_mno.operators import GlobalOperator, LocalOperator, MicroOperator
 
 
 def apply(module, x):

@@ -70,8 +70,10 @@ def test_tiles_order_and_low_memory_change_nothing(monkeypatch):
     positions, features = torch.rand(2, 700, 3).double(), torch.randn(2, 700, 2).double()
     ours, plain = both_forms(net, positions, features, 16)
     torch.testing.assert_close(ours, plain, rtol=1e-9, atol=1e-10)
-    with torch.no_grad():
-        torch.testing.assert_close(net(positions, features), plain[0], rtol=1e-9, atol=1e-11)
+    for frugal_from in (1, 10**6):
+        monkeypatch.setattr("pointop_mno.operators.FRUGAL_FROM_POINTS", frugal_from)
+        with torch.no_grad():
+            torch.testing.assert_close(net(positions, features), plain[0], rtol=1e-9, atol=1e-11)
 
 
 def test_low_memory_keeps_a_fraction_for_the_backward_pass():

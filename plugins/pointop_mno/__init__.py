@@ -1,7 +1,8 @@
 """The Multiscale Neural Operator (arXiv 2510.16071)."""
 
 from pointop import Register, hookimpl
-from pointop_mno.mno import MNO, GlobalOperator, LocalOperator, MicroOperator
+from pointop_mno.mno import MNO
+from pointop_mno.operators import GlobalOperator, LocalOperator, MicroOperator
 
 
 @hookimpl

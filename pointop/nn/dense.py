@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 # torch sends float32 products to MKL, which uses AVX-512 on Intel processors only. oneDNN uses it everywhere.
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_ONEDNN_FROM_MULTIPLY_ADDS = 1 << 21
 _LEAN_FROM_VALUES = 1 << 18
 
 
@@ -17,12 +18,12 @@ def _is_plain_eager() -> bool:
     return not (transformed or torch.is_autocast_enabled("cpu"))
 
 
-def _suits_onednn(x: Tensor, weight: Tensor, from_multiply_adds: int = 1 << 21) -> bool:
+def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
     return (
         _ONEDNN
         and x.is_cpu
         and x.dtype == weight.dtype == torch.float32
-        and x.numel() * len(weight) >= from_multiply_adds
+        and x.numel() * len(weight) >= _ONEDNN_FROM_MULTIPLY_ADDS
         and _is_plain_eager()
     )
 
@@ -39,10 +40,12 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 def weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
     """`grad.T @ x` for the rows grad [n, O] and x [n, I] -> [O, I]."""
     weight = x.new_empty(grad.shape[1], x.shape[1])
-    # oneDNN first copies both into its own layout, which only longer products repay.
-    if len(x) < 2048 or torch.is_grad_enabled() or not _suits_onednn(x, weight, from_multiply_adds=0):
-        return grad.T @ x
-    return torch.mkldnn_linear_backward_weights(grad.to_mkldnn(), x.to_mkldnn(), weight, False)[0]
+    if len(x) < 2048 or x.shape[1] < 16 or torch.is_grad_enabled() or not _suits_onednn(x, weight):
+        return (x.T @ grad).T if x.shape[1] < 16 else grad.T @ x
+    # As a 1 x 1 convolution, the one way into oneDNN that does not first copy both into a layout of its own.
+    images = [rows[None, :, None].permute(0, 3, 1, 2) for rows in (grad, x)]
+    geometry = (None, (1, 1), (0, 0), (1, 1), False, (0, 0), 1, (False, True, False))
+    return torch.ops.aten.convolution_backward(*images, weight[..., None, None], *geometry)[1].flatten(1)
 
 
 class _Affine(torch.autograd.Function):
