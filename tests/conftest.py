@@ -17,16 +17,20 @@ settings.load_profile("quick")
 # The models here are tiny: more threads would only wait for one another.
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"
 
 REAL_DATA = Path(os.environ.get("POINTOP_TEST_DATA") or Path(__file__).parents[2] / "shared/data")
 
 
+def pytest_configure(config):
+    # The other tests expect the CPU's exact repeats, so a GPU is used by `pytest -m cuda` alone.
+    if config.option.markexpr != "cuda":
+        os.environ.update(CUDA_VISIBLE_DEVICES="", TRITON_INTERPRET="1")
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "cuda" in item.keywords and not torch.cuda.is_available():
-            item.add_marker(pytest.mark.skip(reason="needs a CUDA GPU"))
+        if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a CUDA GPU, and `pytest -m cuda`"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,10 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import plain_mno
 import pytest
 import torch
 
+import plain_mno
 import pointop
 from pointop import Cloud, Dims
 from pointop_mno import edges
@@ -57,7 +57,6 @@ def launches(monkeypatch):
     return seen
 
 
-@pytest.mark.skipif(not os.environ.get("TRITON_INTERPRET"), reason="the kernels run on the GPU here")
 @pytest.mark.parametrize(("count", "k", "width", "dim"), SIZES)
 @pytest.mark.parametrize(("dtype", "limits"), [(torch.float32, (1e-5, 1e-4)), (torch.float16, (2e-3, 0.15))])
 def test_in_the_interpreter(monkeypatch, launches, dtype, limits, count, k, width, dim):

@@ -1,7 +1,10 @@
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import pytest
@@ -114,3 +117,13 @@ def test_a_mistake_is_a_usage_error_that_names_the_fix(cli, runs, words, message
     assert (outcome.code, outcome.out) == (2, "")
     assert message in outcome.err
     assert not Path("runs").exists()
+
+
+def test_the_plugin_in_the_docs_trains(install, runs, cli):
+    page = (Path(__file__).parents[1] / "docs/plugins.md").read_text()
+    module = types.ModuleType("pointop_smooth")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], vars(module))
+    pointop.registry.registry().add(module, "pointop_smooth")  # `install` takes it out again
+    options = shlex.split(re.search(r"^pointop train (.*)", page, re.MULTILINE)[1])
+    run = cli("train", "--data", runs, *TINY_FLAGS, *options, "--json").json["run"]
+    assert pointop.load(run).network.processor.blocks[0].operators[1].reach == 12

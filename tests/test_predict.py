@@ -7,7 +7,19 @@ import pytest
 import pyvista as pv
 
 import pointop
-from flows import CENTRE, FRICTION, TINY, change_mesh, ellipsoid, radii_of, solved, write_runs
+from flows import (
+    CENTRE,
+    FRICTION,
+    TINY,
+    TINY_FLAGS,
+    change_mesh,
+    circle,
+    ellipsoid,
+    pressure_coefficient,
+    radii_of,
+    solved,
+    write_runs,
+)
 from pointop.data.meshes import mesh_of
 from pointop.data.part import Part
 from pointop_datasets.ahmed import ahmed_body
@@ -271,3 +283,48 @@ def test_a_constant_reference_area_stays_with_the_model():
     (root / "cases.csv").write_text("\n".join([rows[0] + ",Frontal Area (m²)", *(row + ",2.5" for row in rows[1:])]))
     model = pointop.train(TINY | {"data": root}).load()
     assert model.predict(solved(ellipsoid(radii_of(1), 8, CENTRE), 1), velocity=20).figures["reference_area"] == 2.5
+
+
+def test_names_with_signs_of_xml_and_other_alphabets_reach_the_file(cli):
+    name, condition = 'Druck <"p"> & Ω [N/m²]', "Höhe [°]"
+    Path("data").mkdir()
+    for index in range(5):
+        mesh = solved(ellipsoid(radii_of(index), 6), 1.0)
+        np.savez(
+            f"data/{index}.npz", points=mesh.points, faces=mesh.regular_faces, **{name: mesh["p"], condition: index}
+        )
+    run = cli("train", "--data", "data", "--condition", condition, *TINY_FLAGS, "--json").json["run"]
+    (result,) = cli("predict", run, "data/0.npz", "--condition", f"{condition}=99", "--json").json
+    assert list(pv.read(result["output"]).cell_data) == [name]
+    assert f"{condition} = 99 is outside" in result["warnings"][-1]
+
+
+def test_2d_from_lines_to_forces(cli):
+    Path("data").mkdir()
+    for index in range(8):
+        points, edges = circle(80, (1, 0.3 + 0.05 * (3 * index % 8)))
+        normals = points / points.max(axis=0) ** 2
+        cp = pressure_coefficient(normals / np.linalg.norm(normals, axis=1, keepdims=True))
+        np.savez(f"data/{index}.npz", points=points, edges=edges, cp=cp)
+    run = pointop.train(TINY | {"data": "data", "training": {"epochs": 40}})
+    (case,) = run.results["test"]["cases"]
+    (result,) = cli("predict", run.folder, f"data/{case['name']}.npz", "--json").json
+    assert (result["cd"], result["drag"]) == (pytest.approx(case["cd_true"], rel=0.2), None)
+    written = pv.read(result["output"])
+    assert (written.n_lines, len(written.point_data["cp"])) == (80, 80)
+
+
+def test_a_symmetric_model_of_mesh_points_sees_a_whole_body_as_its_half(runs):
+    sampling = {"mode": "mesh", "surface_points": "all"}
+    model = pointop.train(TINY | {"data": runs, "physics": {"symmetry": "y"}, "sampling": sampling}).load()
+    body = pv.read(runs / "run_000/surface.vtp")
+    side = body.cell_centers().points[:, 1] > 0
+    whole, half = (model.predict(mesh, velocity=20) for mesh in (body, body.extract_cells(side)))
+    np.testing.assert_allclose(whole.fields["p"][side], half.fields["p"], rtol=0.02, atol=0.5)
+
+
+def test_volume_points_beyond_the_training_region_are_flagged(trained, runs):
+    far = pv.read(runs / "run_000/volume.vtp").scale(3)
+    result = trained.load().predict([runs / "run_000/body.stl", far], velocity=20)
+    assert any("outside the region that the model trained on" in warning for warning in result.warnings)
+    assert result.fields["U"].shape == (far.n_points, 3)

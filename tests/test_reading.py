@@ -208,6 +208,21 @@ def test_a_bad_case_table_names_the_cause(content, message):
         read_case_table(Path("cases.csv"), ["a"])
 
 
+def test_units_rows_and_thousands_separators():
+    Path("cases.csv").write_text("case;v;re;n\n;km/h;-;\n# a note\na;1,250;1.200.000;1\xa0200\n#2;30,5;2.500;7\n")
+    rows = read_case_table(Path("cases.csv"), ["a", "#2"])
+    assert [row.columns for row in rows] == [
+        {"v [km/h]": 1.25, "re": 1.2e6, "n": 1200},
+        {"v [km/h]": 30.5, "re": 2500, "n": 7},
+    ]
+
+
+def test_a_spreadsheets_error_in_a_point_table_is_no_comment():
+    Path("a.csv").write_text("x,y,p\n#DIV/0!,1,2\n3,4,5\n")
+    with pytest.raises(pointop.PointopError, match="line 2, column 'x': '#DIV/0!'"):
+        read("a.csv")
+
+
 def test_an_ambiguous_number_is_not_guessed():
     Path("cases.csv").write_text('case,v,w\na,"1,200",inf\nb,30.5,\n')
     first, second = read_case_table(Path("cases.csv"), ["a", "b"])

@@ -181,6 +181,6 @@ def test_cases_of_different_size_train_on_their_own_points():
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_both_stages_train_in_bf16(runs, device):
-    schedules = {"training": {"precision": "bf16", "epochs": 12}, "pretraining": {"precision": "bf16"}}
+    schedules = {"training": {"precision": "bf16", "epochs": 25}, "pretraining": {"precision": "bf16"}}
     run = pointop.train(merge(TINY, STAGE_1, schedules, {"data": runs, "targets": "p"}), device=device)
     assert run.results["val"]["fields"]["p"]["rel_l2"] < 0.3

@@ -1,7 +1,9 @@
 """The `pointop` command."""
 
 import errno
+import io
 import os
+import re
 import sys
 from typing import Annotated
 
@@ -9,6 +11,11 @@ import typer
 
 from pointop.errors import PointopError, UsageError
 from pointop_cli import evaluate, inspect, listing, predict, pretrain, sample, train
+
+LESS_MEMORY = (
+    "In training, lower sampling.surface_points or training.batch_size, raise training.accumulate, or for MNO set "
+    "processor.low_memory=true."
+)
 
 app = typer.Typer(
     help="Neural operators on point clouds: from a folder of CFD runs to pressure, drag and lift on a new shape.",
@@ -45,6 +52,8 @@ def main(arguments: list[str] | None = None) -> None:
     # OpenMP's threads wait for one another by spinning. At the default length, one other busy program makes a
     # training step many times slower; at this one, an idle machine loses nothing. torch reads it on import.
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="pointop")
     except SystemExit as stop:
@@ -52,9 +61,14 @@ def main(arguments: list[str] | None = None) -> None:
     except PointopError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search("out of memory|can't allocate memory", str(error)):
+            raise
+        print(f"Error: out of memory. {LESS_MEMORY}", file=sys.stderr)
+        sys.exit(1)
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        advice = " Free some space, then go on with --resume." if full else ""
+        advice = " Once there is space, a run goes on with --out RUN --resume." if full else ""
         print(
             f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.{advice}",
             file=sys.stderr,

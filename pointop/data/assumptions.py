@@ -57,6 +57,8 @@ def assume_names(recipe: Recipe, stated: Layer, cases: Sequence[StoredCase]) -> 
     """Fills in what names and geometry tell. `stated` is the layer behind `recipe`: what it says, stays."""
     targets = recipe.targets or default_targets(cases)
     fields = {name: summary for case in cases for name, summary in case.summary.fields.items()}
+    plain = [field_key(target, ()) for target in targets]  # "surface:" stays only where the name alone would mislead
+    targets = [name if field_key(name, fields) == name else target for name, target in zip(plain, targets)]
     on_surface = {name: fields[name] for name in targets if name in fields and fields[name].integral}
     columns = list(dict.fromkeys([*recipe.conditions, *(name for case in cases for name in case.columns)]))
     physics: dict[str, Any] = dict(stated.get("physics") or {})

@@ -47,7 +47,8 @@ def read_case_table(path: Path, runs: Collection[str]) -> list[Row]:
     ) as sheet:
         rows = list(sheet.rows)
     lines = [line for line, _ in rows]
-    columns = {name: [cells[index] for _, cells in rows] for index, name in enumerate(sheet.header) if name}
+    header = [f"{name} [{unit}]" if name and unit else name for name, unit in zip(sheet.header, sheet.units)]
+    columns = {name: [cells[index] for _, cells in rows] for index, name in enumerate(header) if name}
     spellings: dict[str, list[str]] = {}
     for run in runs:
         for spelling in {_loose(run), _loose(run.rpartition("/")[2])}:

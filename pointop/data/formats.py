@@ -81,7 +81,7 @@ def read_parts(path: Path) -> list[Part]:
             from pointop.data.meshes import read_mesh_file
 
             return read_mesh_file(plain)
-    except (PointopError, OSError) as error:
+    except (PointopError, OSError, ValueError) as error:
         raise PointopError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 

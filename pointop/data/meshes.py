@@ -1,5 +1,6 @@
 """Mesh files, through PyVista. This is the only module that needs VTK."""
 
+import html
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -156,14 +157,17 @@ def mesh_of(part: Part) -> Any:
 
 
 def write_mesh(mesh: Any, path: Path, stamp: Mapping[str, str] | None = None) -> None:
-    """`stamp` goes into the file's field data."""
+    """`stamp` goes into the file's field data. The mesh is used up."""
     suffix = path.suffix.lower()
     if suffix == ".vtu":
         mesh = mesh.cast_to_unstructured_grid()
     elif not isinstance(mesh, pv.PolyData):
         raise PointopError(f"{path}: a volume mesh must be written as .vtu")
+    for data in (mesh.GetPointData(), mesh.GetCellData()):
+        for array in map(data.GetAbstractArray, range(data.GetNumberOfArrays())):
+            array.SetName(html.escape(array.GetName()))  # VTK puts a name into its XML as it is
     for key, text in (stamp or {}).items():
-        mesh.field_data[key] = [text]
+        mesh.field_data[key] = [text.encode("ascii", "backslashreplace").decode()]
     with replacing(path) as scratch:
         scratch.touch()  # VTK does not say why it cannot open a file
         with pv.vtk_verbosity("off"), pv.VtkErrorCatcher(send_to_logging=False) as caught:

@@ -34,7 +34,7 @@ def read_npz(path: Path) -> Part:
         points = np.stack([arrays.pop(names[axis]).ravel() for axis in "xyz" if axis in names], axis=1)
     else:
         raise PointopError(f"no array of coordinates, such as 'points'; it has {listing(arrays)}")
-    if points.ndim != 2 or points.shape[1] not in (2, 3):
+    if points.ndim != 2 or points.shape[1] not in (2, 3) or not len(points):
         raise PointopError(f"its coordinates have the shape {list(points.shape)}, not [N, 2] or [N, 3]")
     check_cells(len(points))
     part = Part(path.stem, points.astype(np.float64))

@@ -18,7 +18,7 @@ from pointop.geometry.descriptors import INCLINATIONS, OUTLINE_POINTS, inclinati
 from pointop.geometry.order import spatial_order
 from pointop.geometry.queries import signed_distance
 from pointop.geometry.surface import Site, Surface, sum_by, unit
-from pointop.geometry.symmetry import fold, fold_bounds, mirror, whole
+from pointop.geometry.symmetry import fold, fold_bounds, is_half, mirror, whole
 from pointop.physics import Physics
 from pointop.recipe import Sampling
 
@@ -114,6 +114,7 @@ def build_pool(
         on_surface = [field for field in targets if field.location != "volume"]
         if sampling.mode == "mesh" or sampling.surface_points == "all":
             columns = _mesh_columns(case.surface, on_surface, site)
+            columns = [column[_one_side(columns[0], symmetry)] for column in columns]
         else:
             # Training draws on all the detail that a fine mesh has. Prediction costs the same for any mesh.
             detail = min(case.surface.face_count // sampling.surface_points, MAX_DEPTH) if for_training else 0
@@ -123,8 +124,10 @@ def build_pool(
             columns = [samples.positions, samples.normals, np.ones((len(samples.positions), 1)), *values]
         surface = _rows(columns, bounds, symmetry)
     if with_volume and case.volume is not None:
-        most = len(case.volume) if sampling.volume_points == "all" else MAX_DEPTH * sampling.volume_points
-        taken = np.sort(rng.permutation(len(case.volume))[:most])
+        if sampling.volume_points == "all":
+            taken = np.flatnonzero(_one_side(case.volume, symmetry))
+        else:
+            taken = np.sort(rng.permutation(len(case.volume))[: MAX_DEPTH * sampling.volume_points])
         positions = case.volume[taken]
         distance, direction = np.zeros(len(taken)), np.zeros_like(positions)
         if case.surface:
@@ -133,6 +136,13 @@ def build_pool(
         volume = _rows([positions, direction, distance[:, None], *values], bounds, symmetry)
     flow = physics.flow_axis[: bounds.shape[1]]
     return Pool(bounds, inclinations(case.surface, flow) if case.surface else np.zeros(INCLINATIONS), surface, volume)
+
+
+def _one_side(positions: np.ndarray, symmetry: int | None) -> np.ndarray:
+    """Which of a mesh's own places [n, dim] to take. A whole body, folded, would be twice as dense as a half."""
+    if symmetry is None or is_half(np.stack([positions.min(axis=0), positions.max(axis=0)]), symmetry):
+        return np.ones(len(positions), bool)
+    return positions[:, symmetry] >= 0
 
 
 def _mesh_columns(surface: Surface, fields: Sequence[Field], site: Site) -> list[np.ndarray]:

@@ -13,14 +13,17 @@ from pointop.errors import PointopError
 
 DELIMITERS = (",", ";", "\t", "|", " ")
 HEADER_WITHIN_LINES = 50
-_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?(nan|inf|infinity)", re.IGNORECASE)
-_COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_NUMBER = re.compile(r"[+-]?(((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
+_SPACE_IN_NUMBER = re.compile(r"(?<=\d)\s(?=\d{3}\b)")
+_OTHER_MARK, _SWAP_MARKS = {".": ",", ",": "."}, str.maketrans(".,", ",.")
+_UNIT = re.compile(r"|-|\[.*\]|\(.*\)|m|mm")
 
 
 @dataclass
 class Sheet:
     header: list[str]
-    header_line: int
+    units: list[str]
+    """From a row of units under the header, or empty."""
     delimiter: str
     rows: Iterator[tuple[int, list[str]]]
     """Each row that is not empty, with its line number and a cell for every column."""
@@ -59,7 +62,13 @@ def open_sheet(path: Path, is_header: Callable[[list[str]], bool], wanted: str) 
             for name in {name for name in header if name and header.count(name) > 1}:
                 raise PointopError(f"the column '{name}' occurs twice in line {1 - above}")
             body = _reader(chain(top[1 - above :], file), delimiter)
-            yield Sheet(header, 1 - above, delimiter, _rows(body, header, 1 - above))
+            rows = _rows(body, header, 1 - above)
+            first = list(islice(rows, 1))
+            if first and _UNIT.fullmatch(first[0][1][0]) and all(_reading(cell, ".") is None for cell in first[0][1]):
+                units = [cell.strip("[]()-") for cell in first.pop()[1]]
+            else:
+                units = [""] * len(header)
+            yield Sheet(header, units, delimiter, chain(first, rows))
     except UnicodeDecodeError:
         raise PointopError('it is not UTF-8 text; save it as "CSV UTF-8"') from None
     except csv.Error as error:
@@ -79,24 +88,33 @@ def _rows(reader: Any, header: list[str], header_line: int) -> Iterator[tuple[in
         line = header_line + reader.line_num
         if any(row[len(header) :]):
             raise PointopError(f"line {line} has {len(row)} cells, but the header has {len(header)}")
-        if any(row) and row[: len(header)] != header and not row[0].startswith("#"):
+        if any(row) and row[: len(header)] != header and row[0].partition(" ")[0] != "#":
             yield line, (row + [""] * len(header))[: len(header)]
 
 
 def numbers(cells: list[str], delimiter: str) -> list[float | str]:
     """A column's cells as numbers, with a decimal point or comma. A cell that is none gives the reason instead."""
-    texts = [cell.replace("\N{MINUS SIGN}", "-").removeprefix("'") for cell in cells]
-    telling = [text for text in texts if not _COULD_BE_THOUSANDS.fullmatch(text)]
-    has_comma = any("," in text and _PLAIN_NUMBER.fullmatch(text.replace(",", ".")) for text in telling)
-    has_point = any("." in text and _PLAIN_NUMBER.fullmatch(text) for text in telling)
-    decimal_comma = (has_comma or delimiter == ";") and not has_point
+    texts = [_SPACE_IN_NUMBER.sub("", cell).replace("\N{MINUS SIGN}", "-").removeprefix("'") for cell in cells]
+    readings = [{mark: value for mark in ".," if (value := _reading(text, mark)) is not None} for text in texts]
+    telling = [(text, *found) for text, found in zip(texts, readings) if len(found) == 1]
+    marks = {mark for _, mark in telling}
+    grouped = any(_OTHER_MARK[mark] in text for text, mark in telling)
+    usual = next(iter(marks)) if len(marks) == 1 else "," if delimiter == ";" else "."
 
-    def number(cell: str, text: str) -> float | str:
-        if _COULD_BE_THOUSANDS.fullmatch(text) and (has_comma if "." in text else not decimal_comma):
-            return f"'{cell}' could have a decimal mark or a thousands separator; write it without the latter"
-        text = text.replace(",", ".") if decimal_comma else text
-        if _PLAIN_NUMBER.fullmatch(text):
-            return float(text)
-        return f"'{cell}' is not a plain number" if cell else "the cell is empty"
+    def number(cell: str, text: str, found: dict[str, float]) -> float | str:
+        if not found:
+            return f"'{cell}' is not a plain number" if cell else "the cell is empty"
+        # 1,200 has a thousands separator only in a column that plainly has others. 1.200 between semicolons, in a
+        # column with no other sign of a decimal comma, is a program's output.
+        if len(found) == 1 or _OTHER_MARK[usual] not in text or (grouped and len(marks) == 1):
+            return found.get(usual, next(iter(found.values())))
+        if usual == "," and not marks:
+            return found["."]
+        return f"'{cell}' could have a decimal mark or a thousands separator; write it without the latter"
 
-    return [number(cell, text) for cell, text in zip(cells, texts)]
+    return [number(*each) for each in zip(cells, texts, readings)]
+
+
+def _reading(text: str, decimal_mark: str) -> float | None:
+    plain = text.translate(_SWAP_MARKS) if decimal_mark == "," else text
+    return float(plain.replace(",", "")) if _NUMBER.fullmatch(plain) else None

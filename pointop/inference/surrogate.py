@@ -187,10 +187,14 @@ class Surrogate(nn.Module):
                 warnings.append(
                     f"The surface is open, by an area of about {np.linalg.norm(gap):.3g}, which bears no force."
                 )
-        if schema.has_volume and case.volume is None and self.config.volume_sampler:
+        sampler = self.config.volume_sampler
+        if sampler and case.volume is not None:
+            if share := sampler.share_outside(case.volume, axis):
+                warnings.append(f"{share:.2%} of its volume points lie outside the region that the model trained on.")
+        elif sampler:
             size = self.maker.sampling.volume_points
             count = PREDICTION_POINTS if size == "all" else size * clouds_to_predict(size)
-            points = self.config.volume_sampler.sample(case.surface, count, axis)
+            points = sampler.sample(case.surface, count, axis)
             both_sides = axis is not None and not half
             case.volume = np.r_[points, mirror(points, axis)] if both_sides and axis is not None else points
         return case, warnings

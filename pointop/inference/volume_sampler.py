@@ -28,6 +28,12 @@ class VolumeSampler(Settings):
             tables.append(np.c_[pool.positions(rows), pool.numbers(rows)])
         return cls(quantiles=np.quantile(np.concatenate(tables), np.linspace(0, 1, BINS + 1), axis=0).T.tolist())
 
+    def share_outside(self, points: np.ndarray, symmetry: int | None) -> float:
+        """The share of points [V, dim] that lie well outside the box of the training cases' volume points."""
+        low, high = np.array(self.quantiles)[:-1, [0, -1]].T
+        folded, margin = fold(points, symmetry), 0.1 * (high - low)
+        return float(((folded < low - margin) | (folded > high + margin)).any(axis=1).mean())
+
     def sample(self, surface: Surface, count: int, symmetry: int | None) -> np.ndarray:
         """Up to `count` points [count, dim], on the positive side of a symmetric body."""
         rng, quantiles = np.random.default_rng(0), np.array(self.quantiles)

@@ -12,14 +12,13 @@ from statistics import median_low
 from typing import Any
 
 import torch
-from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list
 
 from pointop.data.cache import digest
 from pointop.data.case import SPLITS
 from pointop.data.pool import clouds_to_predict
 from pointop.data.survey import Survey, require_trainable, survey
-from pointop.devices import choose_device
+from pointop.devices import accelerator_on, choose_device
 from pointop.errors import UsageError
 from pointop.files import write_json
 from pointop.layering import Layer, RecipeLike, as_layer, complete, merge, resolved
@@ -73,7 +72,7 @@ class _Experiment:
         self.started, self.solved = time.monotonic(), solved
         self.stated, self.reused = self._with_reused_encoder(complete(stated))
         self._check_components(resolved(self.stated))
-        self.accelerator = Accelerator(cpu=choose_device(device).type == "cpu", mixed_precision="no")
+        self.accelerator = accelerator_on(choose_device(device))
 
     def _with_reused_encoder(self, stated: Layer) -> tuple[Layer, ShapeEncoder | None]:
         name = (stated.get("pretrainer") or {}).get("name") if isinstance(stated.get("pretrainer"), dict) else None
