@@ -253,6 +253,9 @@ def test_several_surfaces_are_one_body_only_when_asked(body):
     with pytest.raises(pointop.PointopError, match="same mesh twice"):
         read("a.vtp", "later.vtp", chosen=True)
     assert len(read("a.vtp", "b.vtp", chosen=True).fields["p"].values) == 2 * body.n_cells
+    body.translate((3, 0, 0)).save("wheel.stl")
+    assert read("a.vtp", "wheel.stl", chosen=True).surface.face_count == 2 * body.n_cells
+    assert read("a.vtp", "wheel.stl").surface.face_count == body.n_cells
 
 
 def test_training_and_predicting_need_no_vtk():

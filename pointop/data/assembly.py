@@ -71,7 +71,7 @@ def choose(parts: list[Part], patches: Sequence[str], chosen: bool) -> tuple[lis
             if not any(_matches(part, pattern) for part in surfaces):
                 raise PointopError(f"no patch matches '{pattern}'. {suggest(pattern, (p.name for p in surfaces))}")
         surfaces = [part for part in surfaces if any(_matches(part, pattern) for pattern in patches)]
-    if any(part.fields for part in surfaces):
+    if not chosen and any(part.fields for part in surfaces):
         # The STL that went into the solver lies beside its results, and is the same body a second time.
         surfaces = [part for part in surfaces if part.fields or part.block]
     if len(surfaces) > 1 and not patches:

@@ -27,7 +27,8 @@ def check_reusable(encoder: ShapeEncoder, data: Survey) -> None:
     if config.dim != summary.dim:
         raise PointopError(f"The shape encoder is {config.dim}D, and the data is {summary.dim}D.")
     if config.symmetry != symmetry:
-        raise PointopError(f"The shape encoder has the symmetry {config.symmetry}, and this run has {symmetry}.")
+        both = f"the symmetry {config.symmetry or 'none'}, and this run has {symmetry or 'none'}"
+        raise PointopError(f"The shape encoder has {both}. Give both the same --symmetry.")
     if not 0.1 < summary.size / (2 * config.frame.scale) < 3:
         sizes = f"about {2 * config.frame.scale:.3g} long, and these are {summary.size:.3g}"
         raise PointopError(f"The shape encoder trained on bodies {sizes}. Pretrain on this data instead.")
