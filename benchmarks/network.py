@@ -7,12 +7,12 @@ from processes import header, python, row
 WORKER = Path(__file__).with_name("network_worker.py")
 
 
-def report(device: str, sizes: list[int], forms: list[str] | None) -> None:
+def report(tasks: list[str], device: str, sizes: list[int], forms: list[str] | None) -> None:
     machine = python(WORKER, "machine", device).value
     device, forms = machine["device"], forms or machine["forms"]
     print(f"{machine['name']}, {machine['precision']}: it multiplies matrices at {machine['rate'] / 1e9:,.0f} GFLOP/s.")
     print("Times include the neighbour search. Memory is the peak of the process, or of the GPU's tensors.")
-    for task in ("inference", "training"):
+    for task in tasks:
         header(task, "points", "seconds", "graph given", "GB", "time / pointop", "memory / pointop", "share of rate")
         per_point: dict[str, float] = {}
         for size in sorted(sizes):

@@ -11,15 +11,15 @@ import workflow
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["network", "workflow"])
+    parser.add_argument("--only", choices=["inference", "training", "workflow"])
     parser.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
     parser.add_argument("--points", type=int, nargs="+", default=[4096, 32186, 300_000])
     parser.add_argument("--forms", nargs="+", help="default: all that can run here")
     parser.add_argument("--cells", type=int, nargs="+", default=[125_000, 1_000_000, 10_000_000])
     arguments = parser.parse_args()
-    if arguments.only != "workflow":
-        network.report(arguments.device, arguments.points, arguments.forms)
-    if arguments.only != "network":
+    if tasks := [task for task in ("inference", "training") if arguments.only in (None, task)]:
+        network.report(tasks, arguments.device, arguments.points, arguments.forms)
+    if arguments.only in (None, "workflow"):
         workflow.report(arguments.device, arguments.cells)
 
 
