@@ -55,20 +55,18 @@ class GlobalOperator(TiledOperator):
 
 def _project(scores: Iterable[Tensor], tiles: Sequence[Tensor]) -> Tensor:
     """Z = softmax_N(W)^T X [B, M, D], from tiles of W [B, T, M] and of X [B, T, D], summed in float32."""
-    top = sums = totals = None
+    running: list[Tensor] = []  # the top score so far, and relative to it the sums of weighted points and of weights
     for pair in zip(scores, tiles):
         with full_precision(*pair) as (own, x):
-            before, largest = top, own.detach().amax(dim=1)[..., None]
-            top = largest if before is None else torch.maximum(before, largest)
+            top = own.detach().amax(dim=1)[..., None]
+            top = torch.maximum(top, running[0]) if running else top
             weights = (own.mT - top).exp_()
-            own_sums, own_totals = weights @ x, weights.sum(dim=2, keepdim=True)
-            if before is None:
-                sums, totals = own_sums, own_totals
-            else:  # the sums so far were relative to a smaller top score
-                fade = (before - top).exp()
-                sums, totals = own_sums + fade * sums, own_totals + fade * totals
-    assert sums is not None
-    return sums / totals
+            sums, totals = weights @ x, weights.sum(dim=2, keepdim=True)
+            if running:
+                fade = (running[0] - top).exp()
+                sums, totals = sums + fade * running[1], totals + fade * running[2]
+            running = [top, sums, totals]
+    return running[1] / running[2]
 
 
 class LocalOperator(TiledOperator):
