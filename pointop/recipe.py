@@ -100,6 +100,6 @@ PRESETS: dict[str, dict[str, Any]] = {
             "volume_points": "all",
             "features": ["normals", "distance"],
         },
-        "training": {"epochs": 360, "coefficient_head": False, "validations": 100},
+        "training": {"epochs": 500, "coefficient_head": False, "validations": 100},
     },
 }

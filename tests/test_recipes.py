@@ -17,6 +17,10 @@ def test_the_bundled_data_is_quick_and_other_data_has_the_papers_size():
     assert recipe_of({"data": "ahmed", "processor": "mno"}, "paper").processor.options["width"] == 128
 
 
+def test_the_paper_preset_trains_for_the_papers_500_epochs():
+    assert recipe_of({"data": "ahmed", "processor": "mno"}, "paper").training.epochs == 500
+
+
 def test_a_written_recipe_reads_back_whole():
     recipe = recipe_of({"data": "ahmed", "processor": "mno", "pretrainer": "occ-vae", "targets": ["001", "1e5", "no"]})
     Path("r.yaml").write_text(to_yaml(recipe))
