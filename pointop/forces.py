@@ -75,7 +75,7 @@ class ForceFrame:
     def around(cls, surface: Surface, physics: Physics, conditions: Mapping[str, float]) -> "ForceFrame":
         looked_at = physics.reference_area == "projected"
         frontal_area = projected_area(surface, physics.flow_axis[: surface.dim]) if looked_at else 0.0
-        half = physics.symmetry_axis is not None and is_half(surface.bounds, physics.symmetry_axis)
+        half = is_half(surface.bounds, physics.symmetry_axis)
         return cls.of(physics, conditions, surface.dim, frontal_area, half)
 
     def tilt(self, change: np.ndarray, vector_areas: np.ndarray) -> np.ndarray:

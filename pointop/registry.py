@@ -73,13 +73,17 @@ class Registry:
     def names(self, kind: str) -> list[str]:
         return sorted({entry.name for entry in self.entries if entry.kind == kind})
 
+    def failures_in_words(self) -> str:
+        """For the end of a message about a missing component, which a broken plugin may have held."""
+        return "".join(f" The plugin '{plugin}' failed to load: {why}." for plugin, why in self.failures.items())
+
     def find(self, kind: str, name: str) -> Entry:
         matches = [entry for entry in self.entries if (entry.kind, entry.name) == (kind, name)]
         if len(matches) > 1:
             plugins = " and ".join(f"'{entry.plugin}' (package {entry.package})" for entry in matches)
             raise PointopError(f"The {kind} '{name}' is registered by the plugins {plugins}. Uninstall one of them.")
         if not matches:
-            broken = "".join(f" The plugin '{plugin}' failed to load: {why}." for plugin, why in self.failures.items())
+            broken = self.failures_in_words()
             raise UsageError(f"There is no {kind} named '{name}'. {suggest(name, self.names(kind))}{broken}")
         return matches[0]
 

@@ -38,7 +38,7 @@ def predict(
         loaded = load_surrogate(model, device)
         say(f"Model: {loaded.folder}")
         moves: dict[str, Any] = {"scale": scale, "axes": axes, "translate": translate, "flip_normals": flip_normals}
-        results, failures, taken = [], [], list(files)
+        results, failures, taken = [], [], {file.resolve() for file in files}
         for file, name in track(zip(files, outputs.short_names(files)), "Predicting", len(files)):
             try:
                 prediction = loaded.predict(
@@ -51,7 +51,8 @@ def predict(
                 continue
             path = single or outputs.free_path(out or Path(), name, prediction.suffix, file, taken)
             path.parent.mkdir(parents=True, exist_ok=True)
-            taken += (written := prediction.save(path, outputs.stamp_for(file)))
+            written = prediction.save(path, outputs.stamp_for(file))
+            taken.update(each.resolve() for each in written)
             if picture:
                 prediction.draw(path.with_suffix(".png"), name)
             paths = [path, written[1] if len(written) > 1 else None, path.with_suffix(".png") if picture else None]

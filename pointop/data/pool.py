@@ -3,7 +3,7 @@
 A pool lies in spatial order, so taking one point from each of N equal runs gives a cloud that covers the case evenly.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from pointop.data.cache import Built, Entry, cache_root, cached, digest, in_parallel
-from pointop.data.case import Case, Field
+from pointop.data.case import Case, Field, Location
 from pointop.data.store import StoredCase
 from pointop.geometry.descriptors import INCLINATIONS, OUTLINE_POINTS, inclinations, outline
 from pointop.geometry.order import spatial_order
@@ -114,7 +114,8 @@ def build_pool(
         on_surface = [field for field in targets if field.location != "volume"]
         if sampling.mode == "mesh" or sampling.surface_points == "all":
             columns = _mesh_columns(case.surface, on_surface, site)
-            columns = [column[_one_side(columns[0], symmetry)] for column in columns]
+            side = _one_side(columns[0], symmetry)
+            columns = [column[side] for column in columns]
         else:
             # Training draws on all the detail that a fine mesh has. Prediction costs the same for any mesh.
             detail = min(case.surface.face_count // sampling.surface_points, MAX_DEPTH) if for_training else 0
@@ -184,9 +185,9 @@ class StoredPool:
 _ARRAYS = ("surface", "volume")
 
 
-def site_of(fields: Sequence[Field], otherwise: Site = "cell") -> Site:
+def site_of(locations: Iterable[Location]) -> Site:
     """Where the first surface field lives."""
-    return next((field.location for field in fields if field.location != "volume"), otherwise)
+    return next((location for location in locations if location != "volume"), "cell")
 
 
 def prepare_pools(
@@ -202,7 +203,8 @@ def _prepare(stored: StoredCase, root: Path, keys: list[str], sampling: Sampling
         case = stored.open()
         fields = [case.fields[key] for key in keys]
         with_volume = case.surface is None or any(field.location == "volume" for field in fields)
-        pool = build_pool(case, fields, sampling, physics, site_of(fields), with_volume, for_training=True)
+        site = site_of(field.location for field in fields)
+        pool = build_pool(case, fields, sampling, physics, site, with_volume, for_training=True)
         arrays = {name: array for name in _ARRAYS if (array := getattr(pool, name)) is not None}
         return arrays, {"bounds": pool.bounds.tolist(), "slopes": pool.slopes.tolist()}
 

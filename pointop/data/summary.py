@@ -53,7 +53,7 @@ class Summary(BaseModel):
         return float(np.ptp(self.bounds, axis=0).max())
 
     def is_half(self, symmetry: int | None) -> bool:
-        return symmetry is not None and is_half(np.array(self.bounds), symmetry)
+        return is_half(np.array(self.bounds), symmetry)
 
 
 def integral(sites: Sites, values: np.ndarray) -> np.ndarray:

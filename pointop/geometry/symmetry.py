@@ -11,8 +11,10 @@ LOPSIDED_ABOVE = 0.05
 """The share of a body's area that may lack a mirror image. An exhaust pipe or one wing mirror is less."""
 
 
-def is_half(bounds: np.ndarray, axis: int) -> bool:
-    """Whether what lies in bounds [2, dim] is on one side of the plane."""
+def is_half(bounds: np.ndarray, axis: int | None) -> bool:
+    """Whether there is a plane, and what lies in bounds [2, dim] is on one side of it."""
+    if axis is None:
+        return False
     return bool(min(-bounds[0, axis], bounds[1, axis]) <= ON_PLANE * np.ptp(bounds, axis=0).max())
 
 

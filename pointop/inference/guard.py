@@ -20,6 +20,8 @@ FLAG_BEYOND = 0.02
 MISTAKE_BEYOND = 0.25  # refused, if other units or axes would fit
 MISPLACED_BEYOND = 0.5  # refused, if a translation alone would fit
 REFUSE_BEYOND = 1.0  # refused in any case
+STRANGE_BEYOND = 1.25
+"""How many times as far from the usual outline as any training shape a body may be, unflagged."""
 UNITS = {
     1.0: "",
     1e-3: "is in millimetres",
@@ -75,7 +77,8 @@ class Guard:
             points, bounds = shape.sample(OUTLINE_POINTS, np.random.default_rng(0)).positions, shape.bounds
         else:
             points, bounds = shape[:: 1 + len(shape) // OUTLINE_POINTS], np.stack([shape.min(0), shape.max(0)])
-        self._refuse_mistakes(points, bounds, closed, placed)
+        strangeness = self._strangeness(points, bounds)
+        self._refuse_mistakes(points, bounds, strangeness, closed, placed)
         if isinstance(shape, Surface) and self.symmetry is not None and not is_half(bounds, self.symmetry):
             self._refuse_lopsided(shape, self.symmetry, placed)
         warnings = []
@@ -86,13 +89,10 @@ class Guard:
                 f"Its {name}, {folded[side]:.4g}, is outside the training range ({_span(self.schema.bounds[side])})."
             )
         if isinstance(shape, Surface):
-            area, usual = (
-                shape.area * (1 + (self.symmetry is not None and is_half(bounds, self.symmetry))),
-                self.envelope.area,
-            )
+            area, usual = shape.area * (1 + is_half(bounds, self.symmetry)), self.envelope.area
             if not shape.splats and not usual.low * 0.97 <= area <= usual.high * 1.03:
                 warnings.append(f"Its wetted area, {area:.4g}, is outside the training range ({_span(usual)}).")
-        if (strangeness := self._strangeness(points, bounds)) > 1.25:
+        if strangeness > STRANGE_BEYOND:
             warnings.append(f"Its shape is {strangeness:.1f} times as far from the usual one as any training shape.")
         return warnings
 
@@ -111,9 +111,11 @@ class Guard:
         distances = outline(fold(points, self.symmetry), fold_bounds(bounds, self.symmetry))
         return self.envelope.strangeness(distances) / self.envelope.strangest
 
-    def _refuse_mistakes(self, points: np.ndarray, bounds: np.ndarray, closed: bool, placed: Placement) -> None:
-        excess, strangeness = self._excess(bounds).max(), self._strangeness(points, bounds)
-        if excess <= FLAG_BEYOND and strangeness <= 1.25:
+    def _refuse_mistakes(
+        self, points: np.ndarray, bounds: np.ndarray, strangeness: float, closed: bool, placed: Placement
+    ) -> None:
+        excess = self._excess(bounds).max()
+        if excess <= FLAG_BEYOND and strangeness <= STRANGE_BEYOND:
             return
         fits = []
         for fix in self._candidates(bounds, closed):
@@ -130,7 +132,7 @@ class Guard:
                 closed and self.symmetry is not None and is_half(bounds, self.symmetry) and fix.shift[self.symmetry]
             )
             limit = FLAG_BEYOND if beside else MISTAKE_BEYOND if turned or fix.scale != 1 else MISPLACED_BEYOND
-            backward = turned and strangeness > 1.25 and odd < min(1.25, 0.7 * strangeness)
+            backward = turned and strangeness > STRANGE_BEYOND and odd < min(STRANGE_BEYOND, 0.7 * strangeness)
             if backward or (excess > limit and left < excess / 2 and (odd < 2.5 or excess > REFUSE_BEYOND)):
                 causes = [UNITS[fix.scale], "has other axes" * bool(turned), "lies elsewhere" * bool(fix.shift.any())]
                 raise PointopError(

@@ -1,7 +1,7 @@
 """Where predictions go. A stamp in each file tells pointop's own earlier output from anything else."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -41,10 +41,10 @@ def require_replaceable(path: Path, inputs: Sequence[Path] = ()) -> None:
 def short_names(inputs: Sequence[Path]) -> list[str]:
     """Each input's name, with as many of its folders as it takes to tell it from the others."""
     pieces = [(*path.absolute().parts[1:-1], stem_of(path)) for path in inputs]
-    depths = [1] * len(inputs)
+    copies, depths = Counter(pieces), [1] * len(inputs)
     for _ in range(max(map(len, pieces))):
         uses = Counter(own[-depth:] for own, depth in zip(pieces, depths))
-        depths = [depth + (uses[own[-depth:]] > pieces.count(own)) for own, depth in zip(pieces, depths)]
+        depths = [depth + (uses[own[-depth:]] > copies[own]) for own, depth in zip(pieces, depths)]
     return ["_".join(own[-depth:]) for own, depth in zip(pieces, depths)]
 
 
@@ -54,11 +54,11 @@ def free_name(path: Path) -> Path:
     return next(name for name in names if not name.exists())
 
 
-def free_path(folder: Path, name: str, suffix: str, source: Path, taken: Sequence[Path]) -> Path:
-    """A path in `folder` that holds nothing, or the earlier output for `source`. `taken` paths are passed over."""
+def free_path(folder: Path, name: str, suffix: str, source: Path, taken: Collection[Path]) -> Path:
+    """A path in `folder`, not in `taken` (resolved paths), that holds nothing or the earlier output for `source`."""
     for number in count(1):
         path = folder / f"{name}_prediction{f'_{number}' if number > 1 else ''}{suffix}"
-        free = _replaceable(path, stamp_for(source)) and not any(path.resolve() == each.resolve() for each in taken)
+        free = _replaceable(path, stamp_for(source)) and path.resolve() not in taken
         if free and _replaceable(path.with_suffix(".png"), STAMP) and _replaceable(volume_path(path), STAMP):
             break
     return path

@@ -34,7 +34,7 @@ def _score(model: Surrogate, stored: StoredCase, picture: Path | None) -> dict[s
     conditions = stored.values(list(model.schema.conditions))
     truths = {target.name: case.fields[target.key] for target in model.schema.targets}
     frame = stored.force_frame(physics) if gives_forces(physics) else None
-    outcome = model.solve(case, conditions, site_of(list(truths.values())), frame)
+    outcome = model.solve(case, conditions, site_of(field.location for field in truths.values()), frame)
     predicted = {location: outcome.at(location) for location in {field.location for field in truths.values()}}
     row: dict[str, Any] = {"name": stored.name, "fields": {}}
     for name, truth in truths.items():

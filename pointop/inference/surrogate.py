@@ -15,7 +15,7 @@ from pointop.data.case import Case, Split
 from pointop.data.clouds import CloudMaker
 from pointop.data.formats import read_parts
 from pointop.data.part import Part
-from pointop.data.pool import PREDICTION_POINTS, clouds_to_predict
+from pointop.data.pool import PREDICTION_POINTS, clouds_to_predict, site_of
 from pointop.data.schema import Schema
 from pointop.data.store import oriented
 from pointop.errors import PointopError, UsageError, listing, suggest
@@ -77,7 +77,7 @@ class Surrogate(nn.Module):
     @property
     def site(self) -> Site:
         """Where the training data had its surface values."""
-        return next((target.location for target in self.schema.targets if target.location != "volume"), "cell")
+        return site_of(target.location for target in self.schema.targets)
 
     def predict(
         self,
@@ -178,7 +178,7 @@ class Surrogate(nn.Module):
         surface, closed = oriented(case.surface.with_points(placement(shape)), self.physics)
         case.surface = surface.flipped() if flip_normals else surface
         warnings = self.guard.check(surface, closed, placement)
-        half = axis is not None and is_half(surface.bounds, axis)
+        half = is_half(surface.bounds, axis)
         if surface.splats:
             warnings.append("It is a bare point cloud: normals and areas are estimated, so forces are rough.")
         elif not closed:

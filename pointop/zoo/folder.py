@@ -105,9 +105,7 @@ def load(model: str | PathLike[str], device: str = "auto") -> Model:
     for component, package in config.packages.items():
         kind, _, name = component.partition("/")
         if name not in registry().names(kind):
-            broken = "".join(
-                f" The plugin '{plugin}' failed to load: {why}." for plugin, why in registry().failures.items()
-            )
+            broken = registry().failures_in_words()
             raise PointopError(f"{folder} needs the {kind} '{name}'. Install the package '{package}'.{broken}")
     if not (folder / WEIGHTS).is_file():
         raise PointopError(f"{folder} has no {WEIGHTS}.")
