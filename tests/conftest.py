@@ -8,9 +8,9 @@ import torch
 from hypothesis import settings
 
 import pointop
-from flows import TINY, write_runs
 from pointop.registry import registry
 from pointop_cli.main import main
+from sizes import TINY
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -92,6 +92,8 @@ def install():
 @pytest.fixture(scope="session")
 def runs(tmp_path_factory):
     """A folder of runs with known fields. Tests that change it take a copy."""
+    from flows import write_runs  # it needs VTK, which the tests for a GPU do without
+
     return write_runs(tmp_path_factory.mktemp("data") / "runs")
 
 

@@ -7,7 +7,8 @@ import pytest
 import pyvista as pv
 
 import pointop
-from flows import CENTRE, TINY_FLAGS, change_mesh, ellipsoid, radii_of, solved
+from flows import CENTRE, change_mesh, ellipsoid, radii_of, solved
+from sizes import TINY_FLAGS
 
 
 @pytest.fixture

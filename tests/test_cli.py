@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyvista as pv
 
-from flows import TINY_FLAGS
+from sizes import TINY_FLAGS
 
 
 def test_help_imports_nothing_heavy():

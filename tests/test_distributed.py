@@ -15,10 +15,10 @@ import yaml
 from safetensors.torch import load_file
 
 import pointop
-from flows import TINY
 from pointop.layering import merge
 from pointop.training import stepping
 from pointop_basics.search import KDTreeSearch
+from sizes import TINY
 
 # Records each file that a process puts in place, then runs the command.
 SPY = """
@@ -119,20 +119,3 @@ def test_loading_ahead_gives_the_same_weights_and_takes_the_search_off_the_step(
     assert (ahead.folder / "model/model.safetensors").read_bytes() == (
         plain.folder / "model/model.safetensors"
     ).read_bytes()
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize("kernel", ["tiled", "triton"])
-def test_a_step_on_a_gpu_never_waits_for_it(runs, monkeypatch, kernel):
-    step = stepping.Stepper.step
-
-    def strict_step(self, number, batches):
-        torch.cuda.set_sync_debug_mode("error" if number > 2 * stepping.LOADING_THREADS else "default")
-        try:
-            return step(self, number, batches)
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-
-    monkeypatch.setattr(stepping.Stepper, "step", strict_step)
-    recipe = merge(TINY, {"data": runs, "targets": "p", "processor": {"kernel": kernel}, "training": {"epochs": 20}})
-    assert pointop.train(recipe, device="cuda").results["val"]["fields"]["p"]["rel_l2"] < 0.3

@@ -16,8 +16,9 @@ import yaml
 from safetensors.torch import load_file
 
 import pointop
-from flows import TINY, TINY_FLAGS, change_mesh
+from flows import change_mesh
 from pointop.layering import merge
+from sizes import TINY, TINY_FLAGS
 
 
 @pytest.fixture(scope="module")

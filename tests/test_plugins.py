@@ -12,9 +12,9 @@ import torch
 from pydantic import PositiveInt
 
 import pointop
-from flows import TINY, TINY_FLAGS
 from pointop.errors import UsageError
 from pointop.options import resolve
+from sizes import TINY, TINY_FLAGS
 
 
 class Smooth(pointop.Operator):

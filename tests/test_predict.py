@@ -7,22 +7,11 @@ import pytest
 import pyvista as pv
 
 import pointop
-from flows import (
-    CENTRE,
-    FRICTION,
-    TINY,
-    TINY_FLAGS,
-    change_mesh,
-    circle,
-    ellipsoid,
-    pressure_coefficient,
-    radii_of,
-    solved,
-    write_runs,
-)
+from flows import CENTRE, FRICTION, change_mesh, circle, ellipsoid, pressure_coefficient, radii_of, solved, write_runs
 from pointop.data.meshes import mesh_of
 from pointop.data.part import Part
 from pointop_datasets.ahmed import ahmed_body
+from sizes import TINY, TINY_FLAGS
 
 SPEED = ["--condition", "velocity=30"]
 

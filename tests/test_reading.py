@@ -10,11 +10,12 @@ import pytest
 import pyvista as pv
 
 import pointop
-from flows import TINY, TINY_FLAGS, circle, ellipsoid, solved
+from flows import circle, ellipsoid, solved
 from pointop.data.assembly import Selection
 from pointop.data.case_table import read_case_table
 from pointop.data.survey import survey
 from pointop.layering import as_layer, complete
+from sizes import TINY, TINY_FLAGS
 
 
 def read(*paths, **options):

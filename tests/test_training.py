@@ -9,10 +9,11 @@ import torch
 from safetensors.torch import load_file
 
 import pointop
-from flows import TINY, TINY_FLAGS, change_mesh, write_runs
+from flows import change_mesh, write_runs
 from pointop.layering import merge
 from pointop.recipe import Schedule
 from pointop.training.stepping import one_cycle
+from sizes import TINY, TINY_FLAGS
 
 STAGE_1 = {
     "pretrainer": {"name": "occ-vae", "width": 16},
@@ -179,8 +180,7 @@ def test_cases_of_different_size_train_on_their_own_points():
     assert pointop.evaluate(run.folder, split="all")["fields"]["stress"]["rel_l2"] < 0.15
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_both_stages_train_in_bf16(runs, device):
+def test_both_stages_train_in_bf16(runs):
     schedules = {"training": {"precision": "bf16", "epochs": 25}, "pretraining": {"precision": "bf16"}}
-    run = pointop.train(merge(TINY, STAGE_1, schedules, {"data": runs, "targets": "p"}), device=device)
+    run = pointop.train(merge(TINY, STAGE_1, schedules, {"data": runs, "targets": "p"}))
     assert run.results["val"]["fields"]["p"]["rel_l2"] < 0.3
