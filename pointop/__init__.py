@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from pointop.cloud import Cloud as Cloud
     from pointop.cloud import Dims as Dims
     from pointop.cloud import Shapes as Shapes
+    from pointop.comparison.report import tabulate as tabulate
+    from pointop.comparison.running import compare as compare
     from pointop.data.case import Case as Case
     from pointop.data.case import CaseSource as CaseSource
     from pointop.data.case import Field as Field
@@ -37,6 +39,8 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "cloud": ["Cloud", "Dims", "Shapes"],
+    "comparison.report": ["tabulate"],
+    "comparison.running": ["compare"],
     "data.case": ["Case", "CaseSource", "Field"],
     "data.inspection": ["inspect"],
     "errors": ["PointopError"],

@@ -1,8 +1,8 @@
 """The tensors that components receive."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -10,15 +10,14 @@ from torch import Tensor
 if TYPE_CHECKING:
     from pointop.interfaces import NeighborSearch
 
+T = TypeVar("T")
+Derivation = tuple[Callable[..., tuple[Tensor, ...]], tuple[Hashable, ...]]
+"""A function of a cloud, and its further arguments."""
 
-def outside_compiled_graphs(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+
+def outside_compiled_graphs(function: Callable[..., T]) -> Callable[..., T]:
     """`torch.compiler.disable`, without its second of imports for a program that compiles nothing."""
     return lambda *args: (torch.compiler.disable(function) if torch.compiler.is_compiling() else function)(*args)
-
-
-@outside_compiled_graphs
-def _nearest(search: "NeighborSearch", positions: Tensor, k: int) -> Tensor:
-    return search.nearest(positions, positions, k)
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,17 @@ def _with_offsets(positions: Tensor, indices: Tensor) -> Neighbors:
     return Neighbors(indices, positions[:, :, None] - positions[clouds, indices])
 
 
+def _graph(cloud: "Cloud", k: int) -> tuple[Tensor, ...]:
+    positions = cloud.positions.detach()
+    return _with_offsets(positions, cloud.search.nearest(positions, positions, min(k, positions.shape[1])))
+
+
+@outside_compiled_graphs
+def _derive(cloud: "Cloud", function: Callable[..., tuple[Tensor, ...]], arguments: tuple[Hashable, ...]) -> None:
+    with torch.no_grad(), torch.autocast(cloud.positions.device.type, enabled=False):
+        cloud.derived[function, arguments] = tuple(function(cloud, *arguments))
+
+
 @dataclass
 class Batch:
     """A record of tensors that share a leading batch axis."""
@@ -68,6 +78,11 @@ class Batch:
         """With `function`, which keeps values and shapes, applied to every tensor."""
         parts = self._parts().items()
         return replace(self, **{name: p.map(function) if isinstance(p, Batch) else function(p) for name, p in parts})
+
+    def tensors(self) -> list[Tensor]:
+        found: list[Tensor] = []
+        self.map(lambda tensor: found.append(tensor) or tensor)  # type: ignore[func-returns-value]
+        return found
 
     def to(self, device: torch.device) -> Self:
         return self.map(lambda tensor: tensor.to(device, non_blocking=device.type == "cuda"))
@@ -98,8 +113,8 @@ class Cloud(Batch):
     search: "NeighborSearch"
     tokens: Tensor | None = None
     """[B, M, C]: the frozen shape encoder's tokens, if there is one."""
-    graphs: dict[int, Neighbors] = field(default_factory=dict, init=False, repr=False)
-    """The searches so far, by k."""
+    derived: dict[Derivation, tuple[Tensor, ...]] = field(default_factory=dict, init=False, repr=False)
+    """What `derive` has computed so far."""
 
     @classmethod
     def of(cls, positions: Tensor, features: Tensor, search: "NeighborSearch") -> "Cloud":
@@ -110,7 +125,7 @@ class Cloud(Batch):
 
     def map(self, function: Callable[[Tensor], Tensor]) -> Self:
         mapped = super().map(function)
-        mapped.graphs = {k: Neighbors(*map(function, graph)) for k, graph in self.graphs.items()}
+        mapped.derived = {key: tuple(map(function, tensors)) for key, tensors in self.derived.items()}
         return mapped
 
     @property
@@ -128,12 +143,18 @@ class Cloud(Batch):
 
     def neighbors(self, k: int) -> Neighbors:
         """The k nearest points of each point, or all of them in a smaller cloud. The search runs once."""
-        k = min(k, self.positions.shape[1])
-        if k not in self.graphs:
-            fixed = self.positions.detach()
-            self.graphs[k] = _with_offsets(fixed, _nearest(self.search, fixed, k))
+        indices, offsets = self.derive(_graph, k)
         # Offsets that carry a gradient belong to one forward pass, so they are not kept.
-        return _with_offsets(self.positions, self.graphs[k].indices) if self.positions.requires_grad else self.graphs[k]
+        return _with_offsets(self.positions, indices) if self.positions.requires_grad else Neighbors(indices, offsets)
+
+    def derive(self, function: Callable[..., tuple[Tensor, ...]], *arguments: Hashable) -> tuple[Tensor, ...]:
+        """`function(cloud, *arguments)`, computed once and without gradients.
+
+        Beside a GPU, training calls it on the CPU ahead of the step, so it must depend on no weight or buffer.
+        """
+        if (function, arguments) not in self.derived:
+            _derive(self, function, arguments)
+        return self.derived[function, arguments]
 
 
 @dataclass

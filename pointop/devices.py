@@ -22,6 +22,13 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
+def describe_device(device: torch.device) -> str:
+    threads = torch.get_num_threads()
+    return (
+        torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU, {threads} thread{'s' * (threads > 1)}"
+    )
+
+
 def accelerator_on(device: torch.device) -> "Accelerator":
     """Precision is left to `autocast`, since accelerate fixes its own for the life of the process."""
     from accelerate import Accelerator, InitProcessGroupKwargs, PartialState, state

@@ -19,9 +19,21 @@ from pointop.geometry.surface import Surface
 class Component(ABC):  # noqa: B024  (each kind declares its own abstract methods)
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
     """Options by preset name, such as a small size under "quick"."""
+    replayable: bool = False
+    """Whether a GPU may record its work once and replay it: its Python reads no tensor values and keeps no state."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # A promise about a built-in's code does not cover a stranger's subclass of it.
+        owner = next(base for base in cls.__mro__ if "replayable" in vars(base))
+        if owner.__module__.partition(".")[0] != cls.__module__.partition(".")[0]:
+            cls.replayable = False
 
 
 class Layer(Component, nn.Module):
+    order_dependent: bool = False
+    """Whether its result depends on the order of the points."""
+
     def __init__(self, dims: Dims) -> None:
         super().__init__()
         self.dims = dims
@@ -48,10 +60,11 @@ class Processor(Operator):
     """The whole trip from encoder to decoder. Every processor has the option `width`, which sets D."""
 
     width: ClassVar[int] = 128
-    encoder: ClassVar[str] = "mlp"
-    decoder: ClassVar[str] = "mlp"
-    token_encoder: ClassVar[str] = "cross-attention"
-    """The default encoder when there is a pretrainer."""
+    encoder: ClassVar[str | dict[str, Any]] = "mlp"
+    """The default one's name, or its "name" and options, as for `decoder`."""
+    decoder: ClassVar[str | dict[str, Any]] = "mlp"
+    token_encoder: ClassVar[str | dict[str, Any]] = "cross-attention"
+    """The default encoder when there is a pretrainer, unless the processor `uses_tokens` itself."""
     uses_tokens: ClassVar[bool] = False
 
 

@@ -11,7 +11,7 @@ import yaml
 from pydantic import BaseModel
 
 from pointop.errors import UsageError, suggest
-from pointop.options import resolve
+from pointop.options import over, resolve
 from pointop.recipe import FORMAT_VERSION, PRESETS, Recipe, Sampling, Training
 from pointop.registry import registry
 from pointop.settings import validate
@@ -116,10 +116,34 @@ def _data_layer(name_or_folder: str) -> Layer:
 
 def setting(text: str) -> Layer:
     """The layer of one `--set KEY=VALUE`."""
+    return _nested(*_assignment(text, "--set", "KEY=VALUE, such as training.epochs=50"))
+
+
+def variants(text: str) -> list[Layer]:
+    """The layers of one `--vary KEY=[A,B]`."""
+    keys, values = _assignment(text, "--vary", form := "KEY=[A,B], such as 'processor.blocks=[2,4]'")
+    if not isinstance(values, list) or not values:
+        raise UsageError(f"--vary takes {form}, not '{text}'.")
+    return [_nested(keys, value) for value in values]
+
+
+def _assignment(text: str, flag: str, form: str) -> tuple[list[str], Any]:
     key, equals, value = text.partition("=")
     if not equals or not all(keys := [part.strip() for part in key.split(".")]):
-        raise UsageError(f"--set takes KEY=VALUE, such as training.epochs=50, not '{text}'.")
-    return as_layer(reduce(lambda inner, name: {name: inner}, reversed(keys), parse_yaml(value, f"--set {key}")))
+        raise UsageError(f"{flag} takes {form}, not '{text}'.")
+    return keys, parse_yaml(value, f"{flag} {key}")
+
+
+def _nested(keys: list[str], value: Any) -> Layer:
+    return as_layer(reduce(lambda inner, name: {name: inner}, reversed(keys), value))
+
+
+def flattened(value: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """By dotted key."""
+    flat: dict[str, Any] = {}
+    for key, item in value.items():
+        flat |= flattened(item, f"{prefix}{key}.") if isinstance(item, dict) else {prefix + key: item}
+    return flat
 
 
 def merge(*layers: Mapping[str, Any]) -> Layer:
@@ -158,9 +182,9 @@ def resolved(layer: Layer) -> Recipe:
     if processor := layer.get("processor"):
         core = registry().find("processor", resolve("processor", processor).name).component
         has_tokens = layer.get("pretrainer") or layer.get("pretrained")
-        defaults = {"encoder": core.token_encoder if has_tokens else core.encoder, "decoder": core.decoder}
-        for kind, name in defaults.items():
-            layer[kind] = {"name": name, **given} if isinstance(given := layer.get(kind) or {}, dict) else given
+        encoder = core.token_encoder if has_tokens and not core.uses_tokens else core.encoder
+        for kind, default in (("encoder", encoder), ("decoder", core.decoder)):
+            layer[kind] = over(default, layer.get(kind))
     defaults_named = {"training": {"loss": Training().loss}, "sampling": {"search": Sampling().search}}
     recipe = validate(Recipe, merge(_normalised(defaults_named), layer))
     recipe.data = resolve("dataset", recipe.data, recipe.preset, "data")

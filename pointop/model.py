@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from pointop.allocator import keep_freed_memory
-from pointop.cloud import Cloud, Dims, outside_compiled_graphs
+from pointop.cloud import Cloud, Derivation, Dims, outside_compiled_graphs
 from pointop.errors import UsageError, suggest
 from pointop.geometry.order import spatial_order
 from pointop.interfaces import Layer
-from pointop.options import SpecLike, build, resolve
+from pointop.options import SpecLike, build, over, resolve
 from pointop.recipe import PRESETS, Recipe, Sampling
 from pointop.registry import registry
 
@@ -28,8 +28,8 @@ class Network(nn.Module):
         self.processor = core
         self.decoder = build("decoder", decoder, self.dims)
         self.search = build("search", search)
-        self.neighbor_counts: set[int] = set()
-        """Each k that the components have asked a cloud for, so that a loader can search ahead of time."""
+        self.derivations: dict[Derivation, None] = {}
+        """What the components derived from the last cloud, in order, so that a loader can do it ahead of time."""
 
     @classmethod
     def of(cls, recipe: Recipe, dims: Dims) -> "Network":
@@ -50,7 +50,8 @@ class Network(nn.Module):
             return self._forward_in_spatial_order(points, self._checked_features(points, features))
         cloud = points
         x = self.processor(self.encoder(cloud), cloud)
-        self.neighbor_counts.update(cloud.graphs)
+        if not torch.compiler.is_compiling():
+            self.derivations = dict.fromkeys(cloud.derived)
         with torch.autocast(x.device.type, enabled=False):  # the output head never drops to bf16
             return self.decoder(x.to(cloud.positions.dtype), cloud)
 
@@ -98,8 +99,8 @@ def create_model(
         raise UsageError(f"There is no preset '{preset}'. {suggest(preset, known)}")
     return Network(
         Dims(dim=dim, features=in_channels, outputs=out_channels),
-        resolve("encoder", encoder or processor.encoder, preset),
+        resolve("encoder", over(processor.encoder, encoder), preset),
         resolve("processor", {"name": name, **options}, preset),
-        resolve("decoder", decoder or processor.decoder, preset),
+        resolve("decoder", over(processor.decoder, decoder), preset),
         search or Sampling().search,
     )

@@ -53,6 +53,13 @@ def resolve(kind: str, spec: SpecLike, preset: str | None = None, key: str | Non
     return Spec(name=spec.name, **validate(model, options, key).model_dump(mode="json"))
 
 
+def over(default: SpecLike, given: SpecLike | None) -> Any:
+    """The spec `given`, with the name and options of `default` unless it names another component."""
+    base = validate(Spec, default).model_dump()  # type: ignore[arg-type]
+    own = {"name": given} if isinstance(given, str) else given.model_dump() if isinstance(given, Spec) else given or {}
+    return base | dict(own) if isinstance(own, Mapping) and own.get("name", base["name"]) == base["name"] else own
+
+
 def _resolve_operator(spec: SpecLike, beside: Mapping[str, Any], preset: str | None, key: str) -> Spec:
     spec = validate(Spec, spec, key)  # type: ignore[arg-type]
     own = options_model(registry().find("operator", spec.name).component).model_fields

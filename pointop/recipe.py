@@ -43,6 +43,8 @@ class Schedule(Settings):
     validations: Annotated[int, Field(ge=1, le=10_000)] = 20
     checkpoint_seconds: NonNegativeFloat = 30
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+    compile: bool = False
+    """Whether steps run through `torch.compile`, which takes a minute or two to start."""
 
 
 class Training(Schedule):
@@ -79,6 +81,8 @@ class Recipe(Settings):
     encoder: Spec | None = None
     processor: Spec | None = None
     decoder: Spec | None = None
+    parameters: PositiveInt | None = None
+    """Sets `processor.width`, so that the network has about this many."""
     pretrainer: Spec | None = None
     pretrained: str | None = None
     """A run or model folder whose shape encoder takes the place of stage 1."""

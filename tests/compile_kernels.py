@@ -17,12 +17,14 @@ BF16 = ("centre", "key", "value", "key_map", "value_map", "logit_map", "scratch"
 
 
 def resources(direction, capability, k, width):
-    kernel, sizes = getattr(fused, f"{direction}_kernel"), fused.block_sizes(k, width, 3)
+    kernel = getattr(fused, f"{direction}_kernel")
+    sizes = fused.launch_options(kernel, k, width, 3, capability)
+    options = {name: sizes.pop(name) for name in ("num_warps", "num_stages")}
     types = {"indices": "*i64", "count": "i32"} | dict.fromkeys(BF16, "*bf16") | dict.fromkeys(sizes, "constexpr")
     signature = {name: types.get(name, "*fp32") for name in kernel.arg_names}
     aligned = {(index,): [["tt.divisibility", 16]] for index, kind in enumerate(signature.values()) if kind[0] == "*"}
     source = ASTSource(kernel, signature, constexprs=sizes, attrs=aligned)
-    compiled = triton.compile(source, target=GPUTarget("cuda", capability, 32), options={"num_warps": fused.WARPS})
+    compiled = triton.compile(source, target=GPUTarget("cuda", capability, 32), options=options)
     ptx = compiled.asm["ptx"]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.ptx").write_text(ptx)

@@ -21,7 +21,7 @@ def nearest(positions, k):
 
 def global_operator(op, x):  # equation 3
     w = apply(op.projector, x)
-    z = w.softmax(dim=1).mT @ x
+    z = w.mT.softmax(dim=2) @ x
     attention = op.mix.attention
     normed = op.mix.attention_norm(z)
     parts = (apply(attention.query, normed), *apply(attention.key_value, normed).chunk(2, dim=-1))

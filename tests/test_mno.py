@@ -93,7 +93,7 @@ def test_the_custom_op_is_sound_and_compiles_into_one_graph():
     indices, offsets = (tensor[0] for tensor in cloud.neighbors(4))
     rows, maps = torch.randn(3, 30, 16), [torch.randn(16, 4), *torch.randn(3, 16, 16)]
     tensors = [t.clone().requires_grad_(t.is_floating_point()) for t in (*rows, indices, offsets, *maps)]
-    torch.library.opcheck(torch.ops.pointop_mno.attend, (*tensors, False))
+    torch.library.opcheck(torch.ops.pointop_mno.attend, (*tensors, "auto"))
     compiled = torch.compile(net, backend="aot_eager", fullgraph=True)
     results = [values_and_gradients(lambda each=each: each(cloud), list(net.parameters())) for each in (compiled, net)]
     torch.testing.assert_close(*results)

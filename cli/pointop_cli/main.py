@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from pointop.errors import PointopError, UsageError
-from pointop_cli import evaluate, inspect, listing, predict, pretrain, sample, train
+from pointop_cli import compare, evaluate, inspect, listing, plugin, predict, pretrain, sample, train
 
 LESS_MEMORY = (
     "In training, lower sampling.surface_points or training.batch_size, raise training.accumulate, or for MNO set "
@@ -27,10 +27,12 @@ app = typer.Typer(
 app.command("train")(train.train)
 app.command("pretrain")(pretrain.pretrain)
 app.command("eval")(evaluate.evaluate)
+app.command("compare")(compare.compare)
 app.command("predict")(predict.predict)
 app.command("sample")(sample.sample)
 app.command("inspect")(inspect.inspect)
 app.command("list")(listing.list_components)
+app.add_typer(plugin.app, name="plugin")
 
 
 def _print_version(asked: bool) -> None:

@@ -12,42 +12,40 @@ DEFAULT_DATA, DEFAULT_PROCESSOR, DEFAULT_PRETRAINER = "ahmed", "mno", "occ-vae"
 DATA, MODEL, RUN = "Data", "Model", "Run"
 
 
-def _option(name: str, metavar: str, text: str, panel: str | None = None) -> Any:
+def option(name: str, metavar: str, text: str, panel: str | None = None) -> Any:
     return Option(name, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
 
 
 Texts = list[str] | None
 Model = Annotated[str, Argument(metavar="MODEL", help="A run folder or a model folder.", show_default=False)]
 Data = Annotated[
-    str | None, _option("--data", "NAME|DIR", f"A data set or a folder of runs. Default: {DEFAULT_DATA}.", DATA)
+    str | None, option("--data", "NAME|DIR", f"A data set or a folder of runs. Default: {DEFAULT_DATA}.", DATA)
 ]
-Files = Annotated[Texts, _option("--files", "GLOB", "The files to read inside each case's folder. Repeatable.", DATA)]
-Patches = Annotated[Texts, _option("--patch", "GLOB", "The patches or blocks that form the body. Repeatable.", DATA)]
+Files = Annotated[Texts, option("--files", "GLOB", "The files to read inside each case's folder. Repeatable.", DATA)]
+Patches = Annotated[Texts, option("--patch", "GLOB", "The patches or blocks that form the body. Repeatable.", DATA)]
 Targets = Annotated[
-    Texts, _option("--target", "FIELD", "A field to learn. Repeatable. Default: pressure and shear.", DATA)
+    Texts, option("--target", "FIELD", "A field to learn. Repeatable. Default: pressure and shear.", DATA)
 ]
-Columns = Annotated[
-    Texts, _option("--condition", "COLUMN", "A column of cases.csv to take as input. Repeatable.", DATA)
-]
-Symmetry = Annotated[str | None, _option("--symmetry", "AXIS", "Train on half bodies, and predict whole ones.", DATA)]
-Processor = Annotated[str | None, _option("--processor", "NAME", f"Default: {DEFAULT_PROCESSOR}.", MODEL)]
-Encoder = Annotated[str | None, _option("--encoder", "NAME", "Default: the processor's own.", MODEL)]
-Decoder = Annotated[str | None, _option("--decoder", "NAME", "Default: the processor's own.", MODEL)]
+Columns = Annotated[Texts, option("--condition", "COLUMN", "A column of cases.csv to take as input. Repeatable.", DATA)]
+Symmetry = Annotated[str | None, option("--symmetry", "AXIS", "Train on half bodies, and predict whole ones.", DATA)]
+Processor = Annotated[str | None, option("--processor", "NAME", f"Default: {DEFAULT_PROCESSOR}.", MODEL)]
+Encoder = Annotated[str | None, option("--encoder", "NAME", "Default: the processor's own.", MODEL)]
+Decoder = Annotated[str | None, option("--decoder", "NAME", "Default: the processor's own.", MODEL)]
 Reusable = Annotated[
-    str | None, _option("--pretrainer", "NAME|RUN", "Pretrain on shapes first, or reuse a run that did.", MODEL)
+    str | None, option("--pretrainer", "NAME|RUN", "Pretrain on shapes first, or reuse a run that did.", MODEL)
 ]
-Pretrainer = Annotated[str | None, _option("--pretrainer", "NAME", f"Default: {DEFAULT_PRETRAINER}.", MODEL)]
+Pretrainer = Annotated[str | None, option("--pretrainer", "NAME", f"Default: {DEFAULT_PRETRAINER}.", MODEL)]
 Recipe = Annotated[
-    str | None, _option("--recipe", "quick|standard|paper|FILE", "A preset or a YAML recipe; flags edit it.", RUN)
+    str | None, option("--recipe", "quick|standard|paper|FILE", "A preset or a YAML recipe; flags edit it.", RUN)
 ]
-Settings = Annotated[Texts, _option("--set", "KEY=VALUE", "A recipe's dotted key and a YAML value. Repeatable.", RUN)]
-Epochs = Annotated[float | None, _option("--epochs", "N", "Passes over the training cases.", RUN)]
-Minutes = Annotated[float | None, _option("--minutes", "M", "A time budget, in place of epochs.", RUN)]
-Seed = Annotated[int | None, _option("--seed", "S", "Default: 0.", RUN)]
-Device = Annotated[str, _option("--device", "auto|cpu|cuda", "Default: a GPU if there is one.", RUN)]
-Out = Annotated[Path | None, _option("--out", "RUN", "The run's folder. Default: a fresh one under runs/.", RUN)]
+Settings = Annotated[Texts, option("--set", "KEY=VALUE", "A recipe's dotted key and a YAML value. Repeatable.", RUN)]
+Epochs = Annotated[float | None, option("--epochs", "N", "Passes over the training cases.", RUN)]
+Minutes = Annotated[float | None, option("--minutes", "M", "A time budget, in place of epochs.", RUN)]
+Seed = Annotated[int | None, option("--seed", "S", "Default: 0.", RUN)]
+Device = Annotated[str, option("--device", "auto|cpu|cuda", "Default: a GPU if there is one.", RUN)]
+Out = Annotated[Path | None, option("--out", "RUN", "The run's folder. Default: a fresh one under runs/.", RUN)]
 Resume = Annotated[bool, Option("--resume", help="Start the run in --out, or continue it.", rich_help_panel=RUN)]
-Values = Annotated[Texts, _option("--condition", "NAME=VALUE", "A condition, such as velocity=30. Repeatable.", DATA)]
+Values = Annotated[Texts, option("--condition", "NAME=VALUE", "A condition, such as velocity=30. Repeatable.", DATA)]
 Json = Annotated[bool, Option("--json", help="Print one JSON value on stdout, and nothing else.")]
 
 
@@ -55,6 +53,13 @@ def stated(**values: Any) -> dict[str, Any]:
     """The values that were given, at any depth."""
     nested = {key: stated(**value) if isinstance(value, dict) else value for key, value in values.items()}
     return {key: value for key, value in nested.items() if value not in (None, [], {})}
+
+
+def data_flags(
+    data: str | None, files: Texts, patches: Texts, targets: Texts, conditions: Texts, symmetry: str | None
+) -> dict[str, Any]:
+    source = {"source": data, "files": files, "patches": patches}
+    return {"data": source, "targets": targets, "conditions": conditions, "physics": {"symmetry": symmetry}}
 
 
 def edited(base: dict[str, Any], flags: dict[str, Any], settings: Sequence[str] | None) -> dict[str, Any]:

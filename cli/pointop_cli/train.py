@@ -35,10 +35,7 @@ def train(
 ) -> None:
     """Train a surrogate on solved runs."""
     flags = o.stated(
-        data={"source": data, "files": files, "patches": patch},
-        targets=target,
-        conditions=condition,
-        physics={"symmetry": symmetry},
+        **o.data_flags(data, files, patch, target, condition, symmetry),
         processor=processor,
         pretrainer=pretrainer,
         encoder=encoder,

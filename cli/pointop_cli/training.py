@@ -1,4 +1,4 @@
-"""What `train` and `pretrain` share."""
+"""What `train`, `pretrain` and `compare` share."""
 
 import shlex
 from pathlib import Path
@@ -22,17 +22,28 @@ def run_command(
     resume: bool,
     device: str,
 ) -> "Run":
-    """`flags` is a recipe in which "data" holds the data set's options, and under "source" what --data says."""
     import pointop
-    from pointop.layering import as_layer, merge
     from pointop.training.interruption import Interrupted
     from pointop.training.run import RECIPE
 
-    stage = "training" if command == "train" else "pretraining"
-    if "minutes" in flags and stage in flags:
-        raise UsageError("Give --epochs or --minutes, not both.")
     if resume and out and (out / RECIPE).is_file() and not (recipe or flags or settings):
         recipe = str(out / RECIPE)
+    layer = stated_recipe("training" if command == "train" else "pretraining", defaults, recipe, flags, settings)
+    try:
+        return getattr(pointop, command)(layer, out, resume=resume, device=device)
+    except Interrupted as stop:
+        again = shlex.join(["pointop", command, "--out", str(stop.folder), "--resume"])
+        raise PointopError(f"{stop} Go on with:\n  {again}") from None
+
+
+def stated_recipe(
+    stage: str, defaults: dict[str, Any], recipe: str | None, flags: dict[str, Any], settings: list[str] | None
+) -> dict[str, Any]:
+    """`flags` is a recipe in which "data" holds the data set's options, and under "source" what --data says."""
+    from pointop.layering import as_layer, merge
+
+    if "minutes" in flags and stage in flags:
+        raise UsageError("Give --epochs or --minutes, not both.")
     base = as_layer(recipe) if recipe else {}
     source = flags.get("data", {}).pop("source", None)
     chosen = as_layer({"data": source} if source else {})
@@ -46,12 +57,7 @@ def run_command(
     layer = edited(merge(base, chosen), as_layer(flags), settings)
     data = layer.get("data") or {}
     unnamed = isinstance(data, dict) and not {"name", "root"} & data.keys()
-    layer = merge(as_layer(defaults | ({"data": DEFAULT_DATA} if unnamed else {})), layer)
-    try:
-        return getattr(pointop, command)(layer, out, resume=resume, device=device)
-    except Interrupted as stop:
-        again = shlex.join(["pointop", command, "--out", str(stop.folder), "--resume"])
-        raise PointopError(f"{stop} Go on with:\n  {again}") from None
+    return merge(as_layer(defaults | ({"data": DEFAULT_DATA} if unnamed else {})), layer)
 
 
 def print_pretraining(scores: dict[str, Any]) -> None:

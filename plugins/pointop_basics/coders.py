@@ -1,30 +1,58 @@
 """Encoders and decoders."""
 
-import torch
+from typing import Literal
+
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from pointop import Cloud, Decoder, Dims, Encoder
-from pointop.nn import MLP, Attention, AttentionBlock, FourierEmbedding, Linear, by_tiles, full_precision, sines
+from pointop.nn import (
+    MLP,
+    Attention,
+    AttentionBlock,
+    FourierEmbedding,
+    Linear,
+    ResidualMLP,
+    by_tiles,
+    full_precision,
+    with_sines,
+)
+
+Activation = Literal["gelu", "relu"]
+
+
+def _mlp(first: int, hidden: int, last: int, layers: int, activation: Activation, residual: bool) -> nn.Module:
+    function = {"gelu": nn.GELU, "relu": nn.ReLU}[activation]
+    if residual and layers > 2:
+        return ResidualMLP(first, hidden, last, layers - 2, function)
+    return MLP(first, *[hidden] * (layers - 1), last, activation=function)
 
 
 class MLPEncoder(Encoder):
     """An MLP of each point's position, features and conditions."""
 
     presets = {"quick": {"layers": 2, "octaves": 3}, "standard": {"octaves": 3}}
+    replayable = True
 
-    def __init__(self, dims: Dims, *, layers: PositiveInt = 4, octaves: NonNegativeInt = 0) -> None:
+    def __init__(
+        self,
+        dims: Dims,
+        *,
+        layers: PositiveInt = 4,
+        octaves: NonNegativeInt = 0,
+        expansion: PositiveInt = 1,
+        activation: Activation = "gelu",
+        residual: bool = False,
+    ) -> None:
         super().__init__(dims)
         self.octaves = octaves
-        self.mlp = MLP(dims.inputs + 2 * octaves * (dims.dim + dims.features), *[dims.width] * layers)
+        inputs = dims.inputs + 2 * octaves * (dims.dim + dims.features)
+        self.mlp = _mlp(inputs, expansion * dims.width, dims.width, layers, activation, residual)
 
     def forward(self, cloud: Cloud) -> Tensor:
+        per_point = self.dims.dim + self.dims.features
         with full_precision(cloud.inputs()) as (inputs,):  # bf16 would round a position to 1 part in 256
-            return by_tiles(self._encode, inputs)
-
-    def _encode(self, inputs: Tensor) -> Tensor:
-        waves = sines(inputs[..., : self.dims.dim + self.dims.features], self.octaves)
-        return self.mlp(torch.cat([inputs, waves], dim=-1))
+            return by_tiles(lambda tile: self.mlp(with_sines(tile, self.octaves, per_point)), inputs)
 
 
 class CrossAttentionEncoder(MLPEncoder):
@@ -56,11 +84,21 @@ class MLPDecoder(Decoder):
     """A layer norm, then an MLP of each point."""
 
     presets = {"quick": {"layers": 2}}
+    replayable = True
 
-    def __init__(self, dims: Dims, *, layers: PositiveInt = 4) -> None:
+    def __init__(
+        self,
+        dims: Dims,
+        *,
+        layers: PositiveInt = 4,
+        norm: bool = True,
+        expansion: PositiveInt = 1,
+        activation: Activation = "gelu",
+        residual: bool = False,
+    ) -> None:
         super().__init__(dims)
-        self.norm = nn.LayerNorm(dims.width)
-        self.mlp = MLP(*[dims.width] * layers, dims.outputs)
+        self.norm = nn.LayerNorm(dims.width) if norm else nn.Identity()
+        self.mlp = _mlp(dims.width, expansion * dims.width, dims.outputs, layers, activation, residual)
 
     def forward(self, x: Tensor, cloud: Cloud) -> Tensor:
         return by_tiles(lambda tile: self.mlp(self.norm(tile)), x)
@@ -68,6 +106,8 @@ class MLPDecoder(Decoder):
 
 class LinearDecoder(Decoder):
     """A layer norm, then one affine map."""
+
+    replayable = True
 
     def __init__(self, dims: Dims) -> None:
         super().__init__(dims)

@@ -9,6 +9,8 @@ from pointop import Loss
 class RelativeL2(Loss):
     """The error's norm over the true field's norm, case by case."""
 
+    replayable = True
+
     def __call__(self, prediction: Tensor, truth: Tensor) -> Tensor:
         size = torch.linalg.vector_norm(truth, dim=(1, 2))
         # A field that is zero everywhere has no size of its own, so it takes that of a typical training field.
@@ -18,6 +20,8 @@ class RelativeL2(Loss):
 
 class MeanSquaredError(Loss):
     """The mean squared error, relative to the field's mean square over all training cases."""
+
+    replayable = True
 
     def __call__(self, prediction: Tensor, truth: Tensor) -> Tensor:
         return (prediction - truth).square().mean(dim=(1, 2))

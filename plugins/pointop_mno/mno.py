@@ -9,7 +9,7 @@ from torch.utils.checkpoint import checkpoint
 
 from pointop import Cloud, Dims, Operators, Processor, build
 from pointop.allocator import release_freed_memory
-from pointop.nn import MLP, join_tiles, split_tiles
+from pointop.nn import MLP, in_product_type, join_tiles, split_tiles
 from pointop_mno.operators import TiledOperator
 
 LARGE_FROM_VALUES = 1 << 21
@@ -34,7 +34,7 @@ class Block(nn.Module):
             and not torch.compiler.is_compiling()
         ):
             release_freed_memory()
-        normed = self.norm(x)
+        normed = in_product_type(self.norm(x))
         outputs = [
             operator.tiles(normed, cloud)
             if isinstance(operator, TiledOperator)
@@ -51,6 +51,7 @@ class MNO(Processor):
     """The Multiscale Neural Operator: blocks that each sum a list of operators."""
 
     presets = {"quick": {"width": 64, "blocks": 3}}
+    replayable = True
 
     def __init__(
         self,
@@ -62,6 +63,7 @@ class MNO(Processor):
     ) -> None:
         super().__init__(dims)
         self.low_memory = low_memory
+        self.replayable &= not low_memory  # a recording cannot save and restore the random state
         self.blocks = nn.ModuleList(Block(dims, operators, low_memory) for _ in range(blocks))
 
     def forward(self, x: Tensor, cloud: Cloud) -> Tensor:

@@ -1,8 +1,7 @@
 """MNO's three operators. Equation numbers are the paper's."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
+from collections.abc import Iterator, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +9,8 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from pointop import Cloud, Dims, Operator
-from pointop.nn import MLP, Attention, AttentionBlock, Linear, affine, full_precision, join_tiles, split_tiles
+from pointop.nn import MLP, Attention, AttentionBlock, Linear, affine, join_tiles, softmax_pool, split_tiles, spread
+from pointop_mno.dispatch import Kernel
 from pointop_mno.edges import EdgeMaps, attend_to_neighbors
 
 FRUGAL_FROM_POINTS = 100_000
@@ -23,6 +23,8 @@ def _is_frugal(x: Tensor) -> bool:
 
 class TiledOperator(Operator):
     """Gives its output a tile at a time, so that a block can finish each tile while it is in the cache."""
+
+    replayable = True
 
     @abstractmethod
     def tiles(self, x: Tensor, cloud: Cloud) -> Iterator[Tensor]:
@@ -47,26 +49,10 @@ class GlobalOperator(TiledOperator):
     def tiles(self, x: Tensor, cloud: Cloud) -> Iterator[Tensor]:
         tiles = split_tiles(x)
         kept = None if _is_frugal(x) else [self.projector(tile) for tile in tiles]
-        tokens = self.mix(_project(kept or map(self.projector, tiles), tiles))
+        tokens = self.mix(softmax_pool(kept or map(self.projector, tiles), tiles))
         for scores in kept or map(self.projector, tiles):
             # Equation 3 unprojects Z, which would leave the attention without effect: it must mean Z'.
-            yield self.output(scores.softmax(dim=2) @ tokens)
-
-
-def _project(scores: Iterable[Tensor], tiles: Sequence[Tensor]) -> Tensor:
-    """Z = softmax_N(W)^T X [B, M, D], from tiles of W [B, T, M] and of X [B, T, D], summed in float32."""
-    running: list[Tensor] = []  # the top score so far, and relative to it the sums of weighted points and of weights
-    for pair in zip(scores, tiles):
-        with full_precision(*pair) as (own, x):
-            top = own.detach().amax(dim=1)[..., None]
-            top = torch.maximum(top, running[0]) if running else top
-            weights = (own.mT - top).exp_()
-            sums, totals = weights @ x, weights.sum(dim=2, keepdim=True)
-            if running:
-                fade = (running[0] - top).exp()
-                sums, totals = sums + fade * running[1], totals + fade * running[2]
-            running = [top, sums, totals]
-    return running[1] / running[2]
+            yield self.output(spread(scores.softmax(dim=2, dtype=scores.dtype), tokens))
 
 
 class LocalOperator(TiledOperator):
@@ -75,9 +61,7 @@ class LocalOperator(TiledOperator):
     presets = {"quick": {"neighbors": 8}}
     spacing: Tensor
 
-    def __init__(
-        self, dims: Dims, *, neighbors: PositiveInt = 16, kernel: Literal["tiled", "triton"] = "tiled"
-    ) -> None:
+    def __init__(self, dims: Dims, *, neighbors: PositiveInt = 16, kernel: Kernel = "auto") -> None:
         super().__init__(dims)
         width = dims.width
         self.neighbors, self.kernel = neighbors, kernel
@@ -111,7 +95,7 @@ class LocalOperator(TiledOperator):
         def attend(centres: Tensor, around: Tensor, indices: Tensor, offsets: Tensor) -> Tensor:
             key, value = affine(around, to_key), affine(around, self.value.weight, position.bias)
             centre = affine(centres, to_centre, centre_bias)
-            return attend_to_neighbors(centre, key, value, indices, offsets, maps, self.kernel == "triton")
+            return attend_to_neighbors(centre, key, value, indices, offsets, maps, self.kernel)
 
         graph = cloud.neighbors(self.neighbors)
         if not _is_frugal(x):

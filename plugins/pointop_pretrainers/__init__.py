@@ -1,6 +1,7 @@
 """Shape pretraining (arXiv 2509.25788)."""
 
 from pointop import Register, hookimpl
+from pointop_pretrainers.autoencoder import ShapeAutoencoder as ShapeAutoencoder
 from pointop_pretrainers.occupancy import OccupancyVAE
 
 

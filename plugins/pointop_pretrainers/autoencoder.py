@@ -46,9 +46,10 @@ class FieldDecoder(nn.Module):
 
 
 class ShapeAutoencoder(Pretrainer):
-    """A subclass gives the proxy field, its channels, its loss and its score."""
+    """A subclass gives the proxy field, its channels and its loss."""
 
     channels: ClassVar[int] = 1
+    replayable = True
     presets = {
         "quick": {
             "width": 64,
@@ -90,9 +91,9 @@ class ShapeAutoencoder(Pretrainer):
     def field_loss(self, prediction: Tensor, truth: Tensor) -> Tensor:
         """[B, Q, channels] twice -> [B]."""
 
-    @abstractmethod
     def scores(self, prediction: Tensor, truth: Tensor) -> dict[str, Tensor]:
         """Figures to report, each [B], from the uniform queries [B, Q, channels]."""
+        return {}
 
     def forward(self, shapes: Shapes) -> dict[str, Tensor]:
         mean, log_variance = self.encoder.posterior(shapes.points)

@@ -5,6 +5,13 @@ from torch import Tensor, nn
 
 from pointop.errors import UsageError
 from pointop.nn.dense import Linear
+from pointop.nn.tiling import by_tiles
+
+
+def width_of_heads(width: int, heads: int) -> int:
+    if width % heads:
+        raise UsageError(f"The width ({width}) must be a multiple of the number of heads ({heads}).")
+    return width // heads
 
 
 class Attention(nn.Module):
@@ -12,18 +19,23 @@ class Attention(nn.Module):
 
     def __init__(self, width: int, heads: int, head_width: int | None = None, qkv_bias: bool = True) -> None:
         super().__init__()
-        if head_width is None and width % heads:
-            raise UsageError(f"The width ({width}) must be a multiple of the number of heads ({heads}).")
-        inner = heads * (head_width or width // heads)
+        inner = heads * (head_width or width_of_heads(width, heads))
         self.heads = heads
         self.query = Linear(width, inner, bias=qkv_bias)
         self.key_value = Linear(width, 2 * inner, bias=qkv_bias)
         self.output = Linear(inner, width)
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
-        parts = (self.query(x), *self.key_value(x if context is None else context).chunk(2, dim=-1))
-        query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
-        return self.output(F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2))
+        key, value = map(self._heads, self.key_value(x if context is None else context).chunk(2, dim=-1))
+
+        def attend(tile: Tensor) -> Tensor:
+            attended = F.scaled_dot_product_attention(self._heads(self.query(tile)), key, value)
+            return self.output(attended.transpose(1, 2).flatten(2))
+
+        return by_tiles(attend, x)
+
+    def _heads(self, x: Tensor) -> Tensor:
+        return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
 
 class AttentionBlock(nn.Module):
@@ -41,9 +53,9 @@ class AttentionBlock(nn.Module):
         self.drop_path = drop_path
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
-        context = self.context_norm(context) if self.context_norm else None
-        x = x + self._dropped(self.attention(self.attention_norm(x), context))
-        return x + self._dropped(self.feed_forward(self.feed_forward_norm(x)))
+        contexts = [self.context_norm(context)] if self.context_norm else []
+        x = x + self._dropped(self.attention(self.attention_norm(x), *contexts))
+        return x + self._dropped(by_tiles(lambda tile: self.feed_forward(self.feed_forward_norm(tile)), x))
 
     def _dropped(self, branch: Tensor) -> Tensor:
         """Stochastic depth: a whole case skips the branch."""

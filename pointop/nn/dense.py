@@ -70,6 +70,33 @@ class _Affine(torch.autograd.Function):
         return d_x, d_weight, rows.sum(0) if ctx.needs_input_grad[2] else None, None
 
 
+def pool(weights: Tensor, x: Tensor) -> Tensor:
+    """Weighted sums over the points: weights [B, N, M] and x [B, N, D] -> [B, M, D]."""
+    if len(x) == 1 and weights.dtype == x.dtype and _suits_onednn(weights, x[0].T):
+        return _Pool.apply(weights[0], x[0])[None]
+    return weights.mT @ x
+
+
+def spread(weights: Tensor, tokens: Tensor) -> Tensor:
+    """Each point's weighted sum of tokens: weights [B, N, M] and tokens [B, M, D] -> [B, N, D]."""
+    return affine(weights, tokens[0].T.contiguous()) if len(tokens) == 1 and tokens.is_cpu else weights @ tokens
+
+
+class _Pool(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, x: Tensor) -> Tensor:
+        ctx.save_for_backward(weights, x)
+        return weight_gradient(weights, x)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        weights, x = ctx.saved_tensors
+        for_weights, for_x = ctx.needs_input_grad
+        return affine(x, grad.contiguous()) if for_weights else None, affine(
+            weights, grad.T.contiguous()
+        ) if for_x else None
+
+
 class Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         return affine(x, self.weight, self.bias)
@@ -82,6 +109,10 @@ class MLP(nn.Sequential):
         layers = [layer for sizes in pairwise(widths) for layer in (Linear(*sizes), activation())]
         super().__init__(*layers[:-1])
 
+    def __getitem__(self, index: int | slice) -> Any:
+        # torch would build a slice by calling this class with its layers.
+        return nn.Sequential(*list(self)[index]) if isinstance(index, slice) else super().__getitem__(index)
+
     def forward(self, x: Tensor) -> Tensor:
         first, *rest = self
         x = first(x)
@@ -90,6 +121,21 @@ class MLP(nn.Sequential):
             recomputed = lean and type(activation) is nn.GELU and type(layer) is Linear
             x = _Affine.apply(x, layer.weight, layer.bias, True) if recomputed else layer(activation(x))
         return x
+
+
+class ResidualMLP(nn.Module):
+    """An MLP, [..., first] -> [..., last], each of whose `steps` inner layers adds to its input."""
+
+    def __init__(self, first: int, width: int, last: int, steps: int, activation: type[nn.Module] = nn.GELU) -> None:
+        super().__init__()
+        self.first, self.last, self.activation = Linear(first, width), Linear(width, last), activation()
+        self.steps = nn.ModuleList(Linear(width, width) for _ in range(steps))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.activation(self.first(x))
+        for step in self.steps:
+            x = x + self.activation(step(x))
+        return self.last(x)
 
 
 class GatedFeedForward(nn.Module):

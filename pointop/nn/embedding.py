@@ -13,6 +13,11 @@ def sines(x: Tensor, octaves: int) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], dim=-1)
 
 
+def with_sines(x: Tensor, octaves: int, channels: int | None = None) -> Tensor:
+    """x [..., C], then the `sines` of its first `channels`, or of all."""
+    return torch.cat([x, sines(x[..., :channels], octaves)], dim=-1) if octaves else x
+
+
 class FourierEmbedding(nn.Module):
     """An affine map of a position and its `sines`: [..., dim] -> [..., D]."""
 

@@ -5,6 +5,7 @@ import time
 from statistics import median
 
 from pointop.recipe import Schedule
+from pointop.replay import PLAIN_CALLS
 from pointop.training.stepping import Stepper
 
 TIMED_SECONDS = 2.0
@@ -18,16 +19,18 @@ def steps_for_seconds(stepper: Stepper, seconds: float, scored_clouds: int = 0) 
     """Times a few steps of a stage that is then thrown away. `scored_clouds` forward passes follow the training."""
     started = time.monotonic()
     durations: list[float] = []
+    # The first steps compile and record.
+    untimed = 1 + bool(stepper.compiled) + (PLAIN_CALLS + 1) * stepper.replays
     before = started
     for number, batches in enumerate(stepper.feed(range(200))):
         stepper.step(number, batches).cpu()
         durations.append(time.monotonic() - before)
         before = time.monotonic()
         # Every process must take the same number of steps.
-        enough = len(durations) > 1 and sum(durations[1:]) > min(TIMED_SECONDS, seconds / 20)
+        enough = len(durations) > untimed and sum(durations[untimed:]) > min(TIMED_SECONDS, seconds / 20)
         if any(stepper.share(enough)):
             break
-    step = median(durations[1:])
+    step = median(durations[untimed:])
     forward = step / stepper.schedule.batch_size / 3
     passes = stepper.stage.validation_count * stepper.schedule.validations + scored_clouds
     left = seconds - (time.monotonic() - started) - passes * forward

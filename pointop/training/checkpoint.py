@@ -25,6 +25,7 @@ class Progress:
 
     step: int = 0
     seconds: float = 0.0
+    gigabytes: float = 0.0
     losses: list[float] = field(default_factory=list)
     """The training losses since the last row of `history`."""
     history: list[dict[str, Any]] = field(default_factory=list)

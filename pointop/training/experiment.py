@@ -18,7 +18,7 @@ from pointop.data.cache import digest
 from pointop.data.case import SPLITS
 from pointop.data.pool import clouds_to_predict
 from pointop.data.survey import Survey, require_trainable, survey
-from pointop.devices import accelerator_on, choose_device
+from pointop.devices import accelerator_on, choose_device, describe_device
 from pointop.errors import UsageError
 from pointop.files import write_json
 from pointop.layering import Layer, RecipeLike, as_layer, complete, merge, resolved
@@ -31,9 +31,10 @@ from pointop.training.budget import steps_for_epochs, steps_for_seconds
 from pointop.training.field_stage import FieldStage, prepare_fields
 from pointop.training.finishing import finish_surrogate
 from pointop.training.interruption import Interrupted
-from pointop.training.loop import CHECKPOINT, fit
+from pointop.training.loop import CHECKPOINT, fit, seconds_trained
 from pointop.training.reuse import check_reusable, load_shape_encoder, weights_digest
 from pointop.training.shape_stage import ShapeStage, prepare_shapes
+from pointop.training.sizing import matched_width, with_width
 from pointop.training.stepping import Stage, Stepper
 from pointop.zoo.folder import CONFIG, MODEL_FOLDER, Model, load, save_model
 
@@ -63,6 +64,19 @@ def pretrain(
     """Runs stage 1 alone. It needs only shapes."""
     without_network = dict.fromkeys(("encoder", "processor", "decoder"))
     return _Experiment(merge(as_layer(recipe), without_network), device, solved=False).run(out, resume)
+
+
+def require_known(recipe: RecipeLike) -> None:
+    """Raises for an unknown name or option, without reading any data."""
+    _Experiment(as_layer(recipe), "cpu", solved=True)
+
+
+def rehearse(recipe: RecipeLike) -> Survey:
+    """Prepares and checks the data as `train` would, and trains nothing."""
+    experiment = _Experiment(as_layer(recipe), "cpu", solved=True)
+    with torch.random.fork_rng(devices=[]):
+        experiment.prepare_data()
+    return experiment.data
 
 
 class _Experiment:
@@ -107,10 +121,12 @@ class _Experiment:
         if main:
             run.require_usable(folder, resume)
         with torch.random.fork_rng(devices=[]), ExitStack() as stack:
-            self._prepare_data()
+            self.prepare_data()
+            self._try_components()
             if main:
                 folder = folder or run.fresh_folder(self._name())
-                stack.enter_context(run.owning(folder, resume))
+                stack.enter_context(run.locked(folder))
+                run.require_usable(folder, resume)  # another process may have begun there meanwhile
             folder, begun = broadcast_object_list([folder, bool(folder and (folder / run.RECIPE).exists())])
             assert folder is not None
             if begun:
@@ -138,7 +154,7 @@ class _Experiment:
         names = [spec.name for spec in (recipe.processor, recipe.pretrainer) if spec]
         return re.sub(r"[^\w.-]+", "_", "-".join([data, *names]))
 
-    def _prepare_data(self) -> None:
+    def prepare_data(self) -> None:
         self.data = survey(self.stated, solved=self.solved)
         require_trainable(self.data, self.solved)
         for line in self.data.findings:
@@ -154,7 +170,20 @@ class _Experiment:
             check_reusable(self.reused, self.data)
         self.shapes = prepare_shapes(self.data) if recipe.pretrainer and not self.reused else None
         self.fields = prepare_fields(self.data) if self.solved else None
-        if self.fields:  # a size that a component refuses should stop the run before its folder exists
+        if self.fields and recipe.parameters:
+            dims = self.fields.maker.dims(self._stand_in_encoder())
+            width = matched_width(recipe, dims)
+            if (stated := self.stated["processor"].get("width", width)) != width:  # a run's own recipe has both
+                raise UsageError(
+                    f"Give `parameters` or processor.width, not both: {recipe.parameters:,} parameters need the width "
+                    f"{width}, not {stated}. To keep the width, --set parameters=null."
+                )
+            recipe.processor = with_width(recipe, width)
+
+    def _try_components(self) -> None:
+        """A size that a component refuses should stop the run before its folder exists."""
+        recipe = self.recipe
+        if self.fields:
             FieldStage(self.fields, recipe, self._stand_in_encoder())
         elif self.shapes:
             ShapeStage(self.shapes, recipe)
@@ -202,7 +231,14 @@ class _Experiment:
             parameters = sum(parameter.numel() for parameter in stage.network.parameters())
             self._announce(stage, recipe.training, parameters)
             progress = fit(self._stepper(stage, recipe.training), folder)
-            results |= {"parameters": parameters, "seconds": progress.seconds, "chosen": progress.best_row}
+            results |= {
+                "parameters": parameters,
+                "device": describe_device(self.accelerator.device),
+                "seconds": progress.seconds,
+                "pretraining_seconds": seconds_trained(stage_1_folder) if self.shapes and main else 0.0,
+                "peak_gigabytes": progress.gigabytes,
+                "chosen": progress.best_row,
+            }
             if main:
                 results |= finish_surrogate(self.data, stage, folder)
         if main:

@@ -74,6 +74,7 @@ class FieldObjective(nn.Module):
 
 class FieldStage(Stage):
     title = "Stage 2 (fields)"
+    module: FieldObjective
 
     def __init__(self, data: FieldData, recipe: Recipe, shape_encoder: ShapeEncoder | None) -> None:
         self.data, self.recipe, self.shape_encoder = data, recipe, shape_encoder
@@ -114,9 +115,13 @@ class FieldStage(Stage):
 
     def ahead_of_time(self, batch: Batch) -> Batch:
         if isinstance(batch, Example) and not self.network.search.on_device:
-            for k in tuple(self.network.neighbor_counts):
-                batch.cloud.neighbors(k)
+            for function, arguments in self.network.derivations:
+                batch.cloud.derive(function, *arguments)
         return batch
+
+    @property
+    def replayable(self) -> bool:
+        return super().replayable and self.module.loss.replayable and not self.network.search.on_device
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 import numpy as np
@@ -30,17 +30,18 @@ def finish_surrogate(data: Survey, stage: FieldStage, folder: Path) -> dict[str,
     if model.config.drag and data.recipe.training.coefficient_head and enough:
         model.head = _fitted_head(model, data, stage)
         model.config.head = model.head.config
-    results = {}
+    results: dict[str, Any] = {}
+    durations: list[float] = []
     for split in ("val", "test"):
         if cases := data.splits[split]:
             picture = folder / PICTURE if split == "test" else None
-            report = results[split] = score_cases(model, cases, f"Scoring {split} cases", picture)
+            report = results[split] = score_cases(model, cases, f"Scoring {split} cases", picture, durations)
             model.config.scores[split] = {**report, "cases": len(cases)}
     if model.config.drag and "val" in results:
         errors = np.array([case["cd"] - case["cd_true"] for case in results["val"]["cases"]])
         model.config.drag.band, model.config.drag.band_cases = error_band(errors), len(errors)
     save_model(model, folder / MODEL_FOLDER)
-    return results
+    return results | {"prediction_seconds": median(durations) if durations else None}
 
 
 def _fitted_head(model: Surrogate, data: Survey, stage: FieldStage) -> CoefficientHead:

@@ -15,7 +15,9 @@ from pointop.progress import bar, say
 from pointop.training.checkpoint import Progress, load_checkpoint, save_checkpoint, weights_of
 from pointop.training.curves import draw_curves
 from pointop.training.interruption import Interrupted, stop_requests
-from pointop.training.stepping import Stepper
+from pointop.training.memory import peak_gigabytes
+from pointop.training.run import METRICS
+from pointop.training.stepping import Stepper, one_cycle
 
 CHECKPOINT = "checkpoint.safetensors"
 GPU_STEPS_BETWEEN_WAITS = 16
@@ -34,7 +36,11 @@ def fit(stepper: Stepper, folder: Path) -> Progress:
     started, saved = time.monotonic() - progress.seconds, time.monotonic()
     pending: list[Tensor] = []
     note = ""
-    with stop_requests() as stop, bar(stage.title, steps, progress.step) as advance:
+    with (
+        stop_requests() as stop,
+        peak_gigabytes(accelerator.device) as peak,
+        bar(stage.title, steps, progress.step) as advance,
+    ):
         for batches in stepper.feed(range(progress.step, steps)):
             pending.append(stepper.step(progress.step, batches))
             progress.step += 1
@@ -42,6 +48,7 @@ def fit(stepper: Stepper, folder: Path) -> Progress:
             if validating or len(pending) == wait_every:
                 stopping = _collect(stepper, progress, pending, stop.is_set())
                 progress.seconds = time.monotonic() - started
+                progress.gigabytes = max(progress.gigabytes, peak())
                 if validating:
                     note = _validate(stepper, progress, folder)
                 if stopping or progress.step == steps or time.monotonic() - saved >= schedule.checkpoint_seconds:
@@ -56,6 +63,11 @@ def fit(stepper: Stepper, folder: Path) -> Progress:
     if accelerator.is_main_process:
         draw_curves(progress.history, stage.title, folder / "loss.png")
     return progress
+
+
+def seconds_trained(folder: Path) -> float:
+    """By the finished stage in that folder."""
+    return json.loads((folder / METRICS).read_bytes().splitlines()[-1])["seconds"]
 
 
 def _is_finite(stepper: Stepper) -> bool:
@@ -93,7 +105,7 @@ def _validate(stepper: Stepper, progress: Progress, folder: Path) -> str:
         "step": progress.step,
         "epoch": progress.step * stepper.schedule.batch_size / len(stepper.stage.names),
         "seconds": round(progress.seconds, 2),
-        "learning_rate": stepper.optimizer.param_groups[0]["lr"],
+        "learning_rate": one_cycle(progress.step - 1, stepper.schedule),
         "loss": fmean(progress.losses),
         **scores,
     }
@@ -103,5 +115,5 @@ def _validate(stepper: Stepper, progress: Progress, folder: Path) -> str:
     if not scores or progress.best_row is None or row["val_loss"] < progress.best_row["val_loss"]:
         progress.best_row, progress.best_weights = row, weights_of(stepper.stage.module) if scores else {}
     if stepper.accelerator.is_main_process:
-        write_text(folder / "metrics.jsonl", "".join(json.dumps(each) + "\n" for each in progress.history))
+        write_text(folder / METRICS, "".join(json.dumps(each) + "\n" for each in progress.history))
     return "  ".join(f"{name} {row[name]:.4f}" for name in ("loss", "val_loss") if name in row)

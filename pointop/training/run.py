@@ -11,11 +11,12 @@ from filelock import FileLock, Timeout
 
 from pointop.errors import PointopError, UsageError, listing
 from pointop.files import write_json, write_text
-from pointop.layering import as_layer, to_yaml
+from pointop.layering import as_layer, flattened, to_yaml
 from pointop.recipe import Recipe
 from pointop.settings import validate
 
 RECIPE, SPLIT, RESULTS, LOCK = "recipe.yaml", "split.json", "results.json", ".lock"
+METRICS = "metrics.jsonl"
 RUNS = Path("runs")
 # Where things lie, and how often they are saved, has no bearing on the weights. Content is compared by digest.
 _MAY_CHANGE = ("data.root", "pretrained", "training.checkpoint_seconds", "pretraining.checkpoint_seconds")
@@ -48,7 +49,7 @@ def fresh_folder(name: str) -> Path:
 
 
 @contextmanager
-def owning(folder: Path, resume: bool) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     """The system frees the lock when the process ends, however it ends."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / LOCK, timeout=0)
@@ -57,7 +58,6 @@ def owning(folder: Path, resume: bool) -> Iterator[None]:
     except Timeout:
         raise PointopError(f"Another process is training in {folder}.") from None
     try:
-        require_usable(folder, resume)
         yield
     finally:
         lock.release()
@@ -79,9 +79,9 @@ def continued(folder: Path, recipe: Recipe, record: Mapping[str, Any]) -> Recipe
     for stage in ("pretraining", "training"):
         if getattr(recipe, stage).steps is None:
             getattr(recipe, stage).steps = getattr(saved, stage).steps
-    before, now = _flat(saved.model_dump(mode="json")), _flat(recipe.model_dump(mode="json"))
+    before, now = flattened(saved.model_dump(mode="json")), flattened(recipe.model_dump(mode="json"))
     keys = [key for key in before | now if before.get(key) != now.get(key) and key not in _MAY_CHANGE]
-    old, new = _flat(saved_record.get("digests", {})), _flat(record["digests"])
+    old, new = flattened(saved_record.get("digests", {})), flattened(record["digests"])
     cases = [key.removeprefix("cases.") for key in old | new if old.get(key) != new.get(key)]
     if keys:
         changes = listing(f"{key} was {before.get(key)} and is now {now.get(key)}" for key in keys)
@@ -91,10 +91,3 @@ def continued(folder: Path, recipe: Recipe, record: Mapping[str, Any]) -> Recipe
             f"{folder} cannot be continued, since its data has changed: {listing(cases or ['the split'])}."
         )
     return recipe
-
-
-def _flat(value: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, item in value.items():
-        flat |= _flat(item, f"{prefix}{key}.") if isinstance(item, dict) else {prefix + key: item}
-    return flat

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import lru_cache
 from itertools import groupby
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -19,7 +19,9 @@ from torch import Tensor, nn
 
 from pointop.cloud import Batch
 from pointop.devices import autocast
+from pointop.interfaces import Layer
 from pointop.recipe import Schedule
+from pointop.replay import Replayed
 
 T = TypeVar("T")
 
@@ -42,6 +44,10 @@ class Stage(ABC):
     def ahead_of_time(self, batch: Batch) -> Batch:
         """Does now, on the CPU, what the module would otherwise stop a GPU for."""
         return batch
+
+    @property
+    def replayable(self) -> bool:
+        return all(layer.replayable for layer in self.module.modules() if isinstance(layer, Layer))
 
 
 def one_cycle(step: int, schedule: Schedule) -> float:
@@ -70,7 +76,13 @@ class Stepper:
         matrices = [parameter for parameter in self.parameters if parameter.ndim > 1]
         others = [parameter for parameter in self.parameters if parameter.ndim <= 1]
         groups = [{"params": matrices, "weight_decay": schedule.weight_decay}, {"params": others, "weight_decay": 0.0}]
-        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+        # A GPU does a small cloud's step many times faster than Python can launch it.
+        self.replays = accelerator.device.type == "cuda" and accelerator.num_processes == 1 and stage.replayable
+        rate: Any = torch.zeros((), device=accelerator.device) if self.replays else 0.0
+        self.optimizer = torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=True, capturable=self.replays)
+        self.update = Replayed(self._update, accelerator.device) if self.replays else self._update
+        self.compiled = torch.compile(self.model) if schedule.compile else None
+        self.has_stepped = False
 
     def cases(self, step: int) -> list[int]:
         """The step's cases, over all processes. Each epoch takes every case once."""
@@ -116,16 +128,26 @@ class Stepper:
         torch.default_generator.manual_seed(seed)
         if accelerator.device.type == "cuda":
             torch.cuda.manual_seed(seed)
+        for group in self.optimizer.param_groups:
+            rate = one_cycle(step, schedule)
+            group["lr"] = group["lr"].fill_(rate) if self.replays else rate
+        if self.runs_ahead or self.compiled:  # the first few were loaded before the network had asked for anything
+            batches = [self.stage.ahead_of_time(batch) for batch in batches]
+        result, self.has_stepped = self.update(*batches), True
+        return result
+
+    def _update(self, *batches: Batch) -> Tensor:
+        accelerator, schedule = self.accelerator, self.schedule
+        # A plain first step shows what to derive from each cloud, which then stays out of the compiled graph.
+        model = self.compiled if self.compiled and self.has_stepped else self.model
         losses = []
         for number, batch in enumerate(batches, 1):
             with accelerator.no_sync(self.model) if number < len(batches) else nullcontext():
                 with autocast(accelerator.device, schedule.precision):
-                    loss = self.model(batch.to(accelerator.device))["loss"]
+                    loss = model(batch.to(accelerator.device))["loss"]
                 accelerator.backward(loss.sum() * (accelerator.num_processes / schedule.batch_size))
             losses.append(loss.detach())
         norm = nn.utils.clip_grad_norm_(self.parameters, schedule.clip or math.inf, foreach=True)
-        for group in self.optimizer.param_groups:
-            group["lr"] = one_cycle(step, schedule)
         self.optimizer.step()
         self.optimizer.zero_grad()
         return torch.cat([*losses, norm[None]]).float()

@@ -1,0 +1,1 @@
+"""Training several recipes alike, and telling whether they differ."""
