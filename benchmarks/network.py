@@ -1,4 +1,4 @@
-"""The paper-size MNO against its plain form and against PhysicsNeMo's Transolver."""
+"""The paper-size MNO against its plain form and PhysicsNeMo's Transolver, and all processors side by side."""
 
 from pathlib import Path
 
@@ -46,3 +46,22 @@ def report(tasks: list[str], device: str, sizes: list[int], forms: list[str] | N
     header("search for k = 16", *(f"{size:,} points, seconds" for size in sizes))
     for search, seconds in python(WORKER, "search", device, *sizes).value.items():
         row(search, *(f"{each:.3g}" for each in seconds))
+
+
+def report_processors(device: str, sizes: list[int], names: list[str] | None) -> None:
+    """Each at its default size, against our Transolver."""
+    machine = python(WORKER, "machine", device).value
+    for size in sizes:
+        header(f"{size:,} points", "parameters", "inference, s", "ratio", "GB", "training step, s", "ratio", "GB")
+        first = None
+        for name in names or machine["processors"]:
+            try:
+                runs = [python(WORKER, task, machine["device"], name, size) for task in ("inference", "training")]
+            except RuntimeError as error:
+                row(name, f"failed: {error}", *[""] * 6)
+                continue
+            first, cells = first or runs, []
+            for run, reference in zip(runs, first):
+                seconds, memory = run.value["seconds"], run.value["gpu_gigabytes"] or run.gigabytes
+                cells += [f"{seconds:.3g}", f"{seconds / reference.value['seconds']:.2f}", f"{memory:.2f}"]
+            row(name, f"{runs[0].value['parameters']:,}", *cells)

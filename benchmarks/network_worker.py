@@ -5,6 +5,7 @@ import platform
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
@@ -18,6 +19,8 @@ from torch import Tensor
 import pointop
 from pointop.devices import autocast, choose_device
 from pointop.nn import affine
+from pointop.registry import registry
+from pointop.replay import PLAIN_CALLS, Replayed
 from pointop_datasets.ahmed import ahmed_body
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -49,7 +52,10 @@ def machine(device: torch.device) -> dict[str, Any]:
     with torch.no_grad(), autocast(device, "auto"):
         x, weight = torch.randn(2, *[8192 if gpu else 1536] * 2, device=device, dtype=torch.bfloat16 if gpu else None)
         seconds = min(timed(lambda f=f: f(x, weight), device, 1) for f in (affine, torch.mm))
-    forms = ["pointop", "pointop-low-memory", *["pointop-triton", "pointop-triton-compiled"] * gpu]
+    forms = ["pointop", "pointop-low-memory"]
+    forms += ["pointop-replayed", "pointop-compiled", "pointop-compiled-replayed", "pointop-tiled"] * gpu
+    forms += ["plain", "plain-compiled", *["plain-compiled-replayed"] * gpu]
+    peers = ["physicsnemo-transolver"] * bool(find_spec("physicsnemo"))
     cpu = f"{platform.machine()} ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} threads"
     return {
         "device": device.type,
@@ -57,7 +63,8 @@ def machine(device: torch.device) -> dict[str, Any]:
         "precision": "bf16" if gpu else "float32",
         "rate": 2 * len(x) ** 3 / seconds,
         "gigabytes": (torch.cuda.mem_get_info()[0] if gpu else psutil.virtual_memory().available) / 1e9,
-        "forms": [*forms, "plain", "plain-compiled", *["physicsnemo-transolver"] * bool(find_spec("physicsnemo"))],
+        "forms": forms + peers,
+        "processors": ["transolver", *peers, *(name for name in registry().names("processor") if name != "transolver")],
     }
 
 
@@ -71,50 +78,62 @@ def operations(network: Any, count: int) -> int:
     return 2 * (total + len(network.processor.blocks) * 2 * 256 * 128 * (count + 256))
 
 
-def measure(task: str, device: torch.device, form: str, count: int) -> dict[str, Any]:
-    torch.manual_seed(0)
-    positions, features = surface_cloud(count, device), torch.randn(1, count, 4, device=device)
-    options = {"low_memory": "low-memory" in form, "kernel": "triton" if "triton" in form else "tiled"}
-    network: Any = pointop.create_model("mno", in_channels=4, out_channels=4, **options).to(device)
-    flops, search = operations(network, count), network.search
-    if form == "physicsnemo-transolver":  # at its size for the ShapeNet car, 3.9M parameters
+def model(form: str) -> Any:
+    if form == "physicsnemo-transolver":  # at its size for the ShapeNet car, as ours is
         from physicsnemo.models.transolver import Transolver
 
         sizes = {"n_layers": 8, "n_hidden": 256, "n_head": 8, "mlp_ratio": 2, "slice_num": 32}
-        network, flops = Transolver(4, 4, embedding_dim=3, use_te=False, **sizes).to(device), 0
-    forward = plain_mno.network if form.startswith("plain") else network
-    forward = torch.compile(forward) if form.endswith("compiled") else forward
-    cloud = pointop.Cloud.of(positions, features, search)
-    searching = 0.0 if not flops else timed(lambda: search.nearest(positions, positions, K), device, 0.3)
-    graph = cloud.neighbors(K).indices if flops and (form.startswith("plain") or device.type == "cuda") else None
+        return Transolver(4, 4, embedding_dim=3, use_te=False, **sizes)
+    if form in registry().names("processor"):
+        return pointop.create_model(form, in_channels=4, out_channels=4)
+    options = {"low_memory": "low-memory" in form, "kernel": "tiled" if "tiled" in form else "auto"}
+    return pointop.create_model("mno", in_channels=4, out_channels=4, **options)
 
-    def predict() -> Tensor:
-        with autocast(device, "auto"):
-            if form.startswith("plain"):
-                return forward(network, positions, features, graph)
-            if not flops:
-                return forward(features, embedding=positions)
-            return forward(positions, features) if graph is None else forward(cloud)
 
-    optimizer = torch.optim.AdamW(network.parameters(), fused=True) if task == "training" else None
+def workload(task: str, form: str, network: Any, cloud: pointop.Cloud) -> Callable[[], object]:
+    """On a CPU, pointop runs as users call it, ordering and search included. Otherwise the graph is given."""
+    device, plain = cloud.positions.device, form.startswith("plain")
+    forward = plain_mno.network if plain else network
+    forward = torch.compile(forward) if "compiled" in form else forward
+    if plain or (form.startswith("pointop") and device.type == "cuda"):
+        cloud.neighbors(K)
+    training = task == "training"
+    optimizer = torch.optim.AdamW(network.parameters(), fused=True, capturable="replayed" in form) if training else None
 
-    def step() -> None:
-        with torch.set_grad_enabled(optimizer is not None):
-            output = predict()
+    def step(cloud: Any) -> Tensor:
+        with torch.set_grad_enabled(training), autocast(device, "auto"):
+            if plain:
+                output = forward(network, cloud.positions, cloud.features, cloud.neighbors(K).indices)
+            elif form.startswith("physicsnemo"):
+                output = forward(cloud.features, embedding=cloud.positions)
+            else:
+                output = forward(cloud) if device.type == "cuda" else forward(cloud.positions, cloud.features)
         if optimizer:
-            ((output - features).norm() / features.norm()).backward()
+            ((output - cloud.features).norm() / cloud.features.norm()).backward()
             optimizer.step()
             optimizer.zero_grad()
+        return output.detach()
 
-    gpu = device.type == "cuda"
+    work = partial(Replayed(step, device) if "replayed" in form else step, cloud)
+    for _ in range((PLAIN_CALLS + 1) * (device.type == "cuda")):
+        work()
+    return work
+
+
+def measure(task: str, device: torch.device, form: str, count: int) -> dict[str, Any]:
+    torch.manual_seed(0)
+    positions, features = surface_cloud(count, device), torch.randn(1, count, 4, device=device)
+    network, search = model(form).to(device), pointop.build("search", "kdtree")
+    gpu, is_mno = device.type == "cuda", form.startswith(("pointop", "plain"))
+    searching = timed(lambda: search.nearest(positions, positions, K), device, 0.3) if is_mno else 0.0
     before = torch.cuda.memory_allocated() if gpu else psutil.Process().memory_info().rss
-    seconds = timed(step, device)
-    # On the CPU pointop is timed as users call it, ordering and search included; the others are given their graph.
-    given = seconds - searching if graph is None else seconds
+    seconds = timed(workload(task, form, network, pointop.Cloud.of(positions, features, search)), device)
+    given = seconds - searching if form.startswith("pointop") and not gpu else seconds
     return {
         "seconds": given + searching,
         "graph_given": given,
-        "operations": flops * (3 if optimizer else 1),
+        "parameters": sum(parameter.numel() for parameter in network.parameters()),
+        "operations": is_mno and operations(network, count) * (3 if task == "training" else 1),
         "gigabytes_before": before / 1e9,
         "gpu_gigabytes": torch.cuda.max_memory_allocated() / 1e9 if gpu else None,
     }

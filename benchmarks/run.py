@@ -11,14 +11,16 @@ import workflow
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["inference", "training", "workflow"])
+    parser.add_argument("--only", choices=["inference", "training", "processors", "workflow"])
     parser.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
-    parser.add_argument("--points", type=int, nargs="+", default=[4096, 32186, 300_000])
+    parser.add_argument("--points", type=int, nargs="+", help="default: 4096, 32186 and, for MNO, 300000")
     parser.add_argument("--forms", nargs="+", help="default: all that can run here")
     parser.add_argument("--cells", type=int, nargs="+", default=[125_000, 1_000_000, 10_000_000])
     arguments = parser.parse_args()
     if tasks := [task for task in ("inference", "training") if arguments.only in (None, task)]:
-        network.report(tasks, arguments.device, arguments.points, arguments.forms)
+        network.report(tasks, arguments.device, arguments.points or [4096, 32186, 300_000], arguments.forms)
+    if arguments.only in (None, "processors"):
+        network.report_processors(arguments.device, arguments.points or [4096, 32186], arguments.forms)
     if arguments.only in (None, "workflow"):
         workflow.report(arguments.device, arguments.cells)
 

@@ -2,13 +2,19 @@
 
 import pytest
 import torch
+from torch.nn.utils import parameters_to_vector
 
-import pointop
+import pointop.testing
+from pointop.devices import accelerator_on
 from pointop.layering import merge
+from pointop.registry import registry
 from pointop.training import stepping
+from pointop.training.experiment import rehearse
+from pointop.training.field_stage import FieldStage, prepare_fields
 from sizes import TINY
 
 pytestmark = pytest.mark.cuda
+PROCESSORS = registry().names("processor")
 AHMED = merge(TINY, {"data": "ahmed", "training": {"epochs": 6, "coefficient_head": False}})
 
 
@@ -16,8 +22,40 @@ def error(results):
     return results["fields"]["pMean"]["rel_l2"]
 
 
-@pytest.mark.parametrize("kernel", ["tiled", "triton"])
-def test_a_step_never_waits_for_the_gpu(monkeypatch, kernel):
+def stepper_of(recipe, replays):
+    data = rehearse(recipe)
+    torch.manual_seed(0)
+    stage = FieldStage(prepare_fields(data), data.recipe, None)
+    stage.network.processor.replayable = replays
+    schedule = data.recipe.training.model_copy(update={"steps": 12, "learning_rate": 3e-4})
+    return stepping.Stepper(stage, schedule, 0, accelerator_on(torch.device("cuda")))
+
+
+@pytest.mark.parametrize("name", PROCESSORS)
+def test_replayed_steps_equal_plain_ones(name):
+    results = []
+    for replays in (True, False):
+        stepper = stepper_of(AHMED | {"processor": name}, replays)
+        before = parameters_to_vector(stepper.parameters).detach()
+        losses = torch.stack([stepper.step(*each)[0] for each in enumerate(stepper.feed(range(12)))])
+        results.append((losses, parameters_to_vector(stepper.parameters).detach() - before))
+        assert stepper.replays == replays and (not replays or stepper.update.graph is not None)
+    (losses, change), (plain_losses, plain_change) = results
+    torch.testing.assert_close(losses, plain_losses, rtol=0.01, atol=0)
+    assert (change - plain_change).norm() < 0.2 * plain_change.norm()  # sums by atomics differ from run to run
+
+
+@pytest.mark.parametrize("name", [*PROCESSORS, "occ-vae"])
+def test_it_is_sound_on_a_gpu(name):
+    pointop.testing.assert_sound(name, device="cuda")
+
+
+def test_compiled_steps_train():
+    assert error(pointop.train(merge(AHMED, {"training": {"compile": True}}), device="cuda").results["val"]) < 0.35
+
+
+@pytest.mark.parametrize("options", [{"kernel": "tiled", "low_memory": True}, {"low_memory": True}])
+def test_a_step_that_is_not_replayed_never_waits_for_the_gpu(monkeypatch, options):
     step = stepping.Stepper.step
 
     def strict_step(self, number, batches):
@@ -28,7 +66,7 @@ def test_a_step_never_waits_for_the_gpu(monkeypatch, kernel):
             torch.cuda.set_sync_debug_mode("default")
 
     monkeypatch.setattr(stepping.Stepper, "step", strict_step)
-    assert error(pointop.train(merge(AHMED, {"processor": {"kernel": kernel}}), device="cuda").results["val"]) < 0.35
+    assert error(pointop.train(merge(AHMED, {"processor": options}), device="cuda").results["val"]) < 0.35
 
 
 def test_both_stages_train_and_the_model_scores_the_same_on_a_cpu():
