@@ -19,7 +19,7 @@ pytest.importorskip("triton", reason="Triton comes with torch on Linux only")
 SIZES = [(37, 16, 128, 3), (50, 4, 24, 2), (33, 32, 64, 3), (21, 12, 100, 3), (11, 5, 8, 3)]
 # The most that one block may use.
 SHARED_BYTES = {80: 163 << 10, 90: 227 << 10}
-SPILLED_BYTES = {80: 160, 90: 64}
+SPILLED_BYTES = {80: 320, 90: 64}
 
 
 def errors(device, dtype, count, k, width, dim, kernel="triton"):

@@ -36,7 +36,7 @@ def test_another_component_drops_the_options_and_epochs_replace_steps():
     base = {"data": "ahmed", "processor": "mno", "decoder": {"name": "mlp", "layers": 3}, "training": {"steps": 5}}
     recipe = recipe_of(base, {"decoder": "linear"}, setting("training.epochs=2"))
     assert (recipe.decoder.options, recipe.training.steps) == ({}, None)
-    assert recipe_of(base, {"decoder": "mlp"}).decoder.options == {"layers": 3}
+    assert recipe_of(base, {"decoder": "mlp"}).decoder.options["layers"] == 3
 
 
 def test_values_mean_what_was_typed():

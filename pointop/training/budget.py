@@ -2,13 +2,13 @@
 
 import math
 import time
-from statistics import median
+from statistics import fmean
 
 from pointop.recipe import Schedule
 from pointop.replay import PLAIN_CALLS
 from pointop.training.stepping import Stepper
 
-TIMED_SECONDS = 2.0
+TIMED_SECONDS = 6.0
 
 
 def steps_for_epochs(schedule: Schedule, cases: int) -> int:
@@ -22,7 +22,7 @@ def steps_for_seconds(stepper: Stepper, seconds: float, scored_clouds: int = 0) 
     # The first steps compile and record.
     untimed = 1 + bool(stepper.compiled) + (PLAIN_CALLS + 1) * stepper.replays
     before = started
-    for number, batches in enumerate(stepper.feed(range(200))):
+    for number, batches in enumerate(stepper.feed(range(2000))):
         stepper.step(number, batches).cpu()
         durations.append(time.monotonic() - before)
         before = time.monotonic()
@@ -30,7 +30,7 @@ def steps_for_seconds(stepper: Stepper, seconds: float, scored_clouds: int = 0) 
         enough = len(durations) > untimed and sum(durations[untimed:]) > min(TIMED_SECONDS, seconds / 20)
         if any(stepper.share(enough)):
             break
-    step = median(durations[untimed:])
+    step = fmean(durations[untimed:])
     forward = step / stepper.schedule.batch_size / 3
     passes = stepper.stage.validation_count * stepper.schedule.validations + scored_clouds
     left = seconds - (time.monotonic() - started) - passes * forward
