@@ -31,6 +31,12 @@ class Dims:
     width: int = 0
     token_count: int = 0
     token_width: int = 0
+    raw_shape: bool = False
+    """Whether `Cloud.geometry` is to take the route of the shape tokens, of which there are none."""
+
+    @property
+    def reads_shape(self) -> bool:
+        return self.raw_shape or self.token_width > 0
 
     @property
     def inputs(self) -> int:
@@ -112,7 +118,7 @@ class Cloud(Batch):
     """[B, G, dim]: points on the shape, whatever the queries are."""
     search: "NeighborSearch"
     tokens: Tensor | None = None
-    """[B, M, C]: the frozen shape encoder's tokens, if there is one."""
+    """[B, M, C]: the shape encoder's tokens, if there is one."""
     derived: dict[Derivation, tuple[Tensor, ...]] = field(default_factory=dict, init=False, repr=False)
     """What `derive` has computed so far."""
 

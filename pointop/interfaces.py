@@ -91,11 +91,18 @@ class Pretrainer(Layer):
     def forward(self, shapes: Shapes) -> dict[str, Tensor]:
         """ "loss" and any scores to report, each [B]."""
 
+    def reconstruct(self, points: Tensor, queries: Tensor) -> Tensor | None:
+        """The field [B, Q, C] at queries [B, Q, dim], as learned for shapes [B, P, dim], for the picture."""
+        return None
+
 
 class Loss(Component):
+    centred: ClassVar[bool] = False
+    """Whether it takes fields less their training mean."""
+
     @abstractmethod
     def __call__(self, prediction: Tensor, truth: Tensor) -> Tensor:
-        """One field, [B, N, C] twice -> [B]. It is scaled to a root mean square of 1 over training, not shifted."""
+        """One field, [B, N, C] twice -> [B]. It is scaled to a root mean square of 1 over training."""
 
 
 class NeighborSearch(Component):
@@ -124,6 +131,8 @@ class Dataset(Component):
     """The parts of a recipe that the data knows: targets, conditions, physics, preset."""
     recipes: ClassVar[dict[str, dict[str, Any]]] = {}
     """Further parts, by preset name."""
+    sizes: ClassVar[dict[str, dict[str, dict[str, Any]]]] = {}
+    """By preset name and then by a processor's or pretrainer's name, the options that it has on this data."""
     folder_options: Mapping[str, Any] = {}
     """The options of the data set "folder" that read runs like these, for `eval --data DIR`."""
     problems: Sequence[Problem] = ()

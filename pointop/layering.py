@@ -99,7 +99,7 @@ def _normalised(value: Any, key: str = "") -> Any:
     if key in _SPEC_KEYS and isinstance(value, str):
         return {"name": value}
     if isinstance(value, Mapping):
-        nested = key in ("", "training", "sampling")
+        nested = key in ("", "training", "pretraining", "sampling")
         return {name: _normalised(item, name if nested else "option") for name, item in value.items()}
     return value
 
@@ -161,19 +161,32 @@ def merge(*layers: Mapping[str, Any]) -> Layer:
     return merged
 
 
+def with_absolute_roots(layer: Layer) -> Layer:
+    """So that it names the same folders from any working folder."""
+    layer = dict(layer)
+    if isinstance(data := layer.get("data"), dict) and "root" in data:
+        layer["data"] = {"name": FOLDER_DATASET, **data, "root": str(Path(str(data["root"])).expanduser().absolute())}
+    if isinstance(layer.get("pretraining"), dict):
+        layer["pretraining"] = with_absolute_roots(layer["pretraining"])
+    return layer
+
+
 def complete(stated: Layer) -> Layer:
     """What the user stated, on top of what the data set and the preset say."""
     if not isinstance(stated.get("data"), dict):
         raise UsageError("The recipe needs 'data': the name of a data set, or a folder of runs.")
-    if "root" in stated["data"]:
-        root = Path(str(stated["data"]["root"])).expanduser().absolute()
-        stated = merge({"data": {"name": FOLDER_DATASET}}, stated, {"data": {"root": str(root)}})
+    stated = with_absolute_roots(stated)
     dataset = registry().find("dataset", str(stated["data"].get("name"))).component
     preset = stated.get("preset", dataset.recipe.get("preset", Recipe.model_fields["preset"].default))
     if preset not in (known := [*PRESETS, *dataset.recipes]):
         raise UsageError(f"There is no preset '{preset}'. {suggest(str(preset), known)}")
     layers = (PRESETS.get(preset, {}), dataset.recipe, dataset.recipes.get(preset, {}))
-    return merge(*map(_normalised, layers), stated)
+    layer, sizes = merge(*map(_normalised, layers), stated), dataset.sizes.get(preset, {})
+    for kind in ("processor", "pretrainer")[: 1 if layer.get("pretrained") else 2]:
+        if isinstance(spec := layer.get(kind), dict) and (own := sizes.get(str(spec.get("name")))):
+            matched = kind == "processor" and layer.get("parameters")  # which then decide the width
+            layer[kind] = {key: value for key, value in own.items() if not (matched and key == "width")} | spec
+    return layer
 
 
 def resolved(layer: Layer) -> Recipe:
@@ -181,13 +194,16 @@ def resolved(layer: Layer) -> Recipe:
     layer = dict(layer)
     if processor := layer.get("processor"):
         core = registry().find("processor", resolve("processor", processor).name).component
-        has_tokens = layer.get("pretrainer") or layer.get("pretrained")
-        encoder = core.token_encoder if has_tokens and not core.uses_tokens else core.encoder
+        if layer.get("pretrainer") or layer.get("pretrained"):
+            layer["read_shape"] = True
+        encoder = core.token_encoder if layer.get("read_shape") and not core.uses_tokens else core.encoder
         for kind, default in (("encoder", encoder), ("decoder", core.decoder)):
             layer[kind] = over(default, layer.get(kind))
     defaults_named = {"training": {"loss": Training().loss}, "sampling": {"search": Sampling().search}}
     recipe = validate(Recipe, merge(_normalised(defaults_named), layer))
     recipe.data = resolve("dataset", recipe.data, recipe.preset, "data")
+    if recipe.pretraining.data:
+        recipe.pretraining.data = resolve("dataset", recipe.pretraining.data, recipe.preset, "pretraining.data")
     recipe.training.loss = resolve("loss", recipe.training.loss, recipe.preset, "training.loss")
     recipe.sampling.search = resolve("search", recipe.sampling.search, recipe.preset, "sampling.search")
     for kind in ("encoder", "processor", "decoder", "pretrainer"):

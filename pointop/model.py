@@ -1,6 +1,7 @@
 """The network: an encoder, a processor and a decoder."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -35,6 +36,7 @@ class Network(nn.Module):
     def of(cls, recipe: Recipe, dims: Dims) -> "Network":
         """For a resolved recipe."""
         assert recipe.encoder and recipe.processor and recipe.decoder
+        dims = replace(dims, raw_shape=recipe.read_shape and not dims.token_width)
         return cls(dims, recipe.encoder, recipe.processor, recipe.decoder, recipe.sampling.search)
 
     def prepare(self, clouds: Sequence[Cloud]) -> None:

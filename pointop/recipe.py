@@ -15,16 +15,21 @@ _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str | 
 Names = Annotated[Sequence[str], _ONE_OR_MORE]
 """A list of names, for which a single one may stand."""
 PointCount = Annotated[int, Field(ge=1, le=MAX_POINTS)]
+ShapeSource = Literal["surface", "inside"]
+"""Where the points that stand for a shape lie."""
+Feature = Literal["normals", "distance", "occupancy", "shortest-vector", "box", "slopes"]
 
 
 class Sampling(Settings):
     mode: Literal["area", "mesh"] = "area"
     """Points spread evenly over the surface, or the mesh's own."""
-    surface_points: PointCount | Literal["all"] = 2048
+    surface_points: Annotated[int, Field(ge=0, le=MAX_POINTS)] | Literal["all"] = 2048
+    """With 0, a cloud has volume points only."""
     volume_points: PointCount | Literal["all"] = 2048
     shape_points: PointCount = 2048
     """How many points stand for the shape, in stage 1 and in `Cloud.geometry`."""
-    features: list[Literal["normals", "distance", "box", "slopes"]] = ["normals", "distance", "box", "slopes"]
+    shape_from: ShapeSource = "surface"
+    features: list[Feature] = ["normals", "distance", "box", "slopes"]
     search: Spec = Spec(name="kdtree")
 
 
@@ -51,12 +56,18 @@ class Training(Schedule):
     loss: Spec = Spec(name="rel-l2")
     coefficient_head: bool = True
     """Whether Cd and Cl are also fitted directly, and blended with the integral of the fields."""
+    cases: PositiveInt | None = None
+    """Trains on only so many of the training cases."""
+    encoder_rate: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """The shape encoder's learning rate, as a share of the network's. At 0 it is frozen."""
 
 
 class Pretraining(Schedule):
     epochs: PositiveFloat = 400
     batch_size: PositiveInt = 8
     learning_rate: PositiveFloat = 3e-4
+    data: Spec | None = None
+    """Further shapes, such as a folder of STL files."""
     shapes: NonNegativeInt = 2000
     """How many unsolved shapes to ask of the data set's generator, if it has one."""
     queries: PointCount = 1024
@@ -86,6 +97,8 @@ class Recipe(Settings):
     pretrainer: Spec | None = None
     pretrained: str | None = None
     """A run or model folder whose shape encoder takes the place of stage 1."""
+    read_shape: bool = False
+    """Whether the network reads the shape by the tokens' route. Without a pretrainer it gets the shape's points."""
     pretraining: Pretraining = Pretraining()
     training: Training = Training()
 

@@ -1,6 +1,8 @@
-"""The frozen product of stage 1."""
+"""The product of stage 1."""
 
-from typing import Literal
+from base64 import b64decode, b64encode
+from collections.abc import Iterable
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -8,10 +10,11 @@ from torch import Tensor, nn
 
 from pointop.cloud import Dims
 from pointop.data.schema import Frame
+from pointop.data.summary import Summary
 from pointop.interfaces import Pretrainer
 from pointop.options import build
 from pointop.physics import Axis
-from pointop.recipe import PointCount
+from pointop.recipe import PointCount, ShapeSource
 from pointop.settings import Settings, Spec
 
 
@@ -20,11 +23,19 @@ class ShapeEncoderConfig(Settings):
     dim: Literal[2, 3]
     frame: Frame
     points: PointCount
+    shape_from: ShapeSource
     symmetry: Axis | None
-    seen_shapes: list[str]
-    """The ids of the data's shapes that stage 1 saw, so that no later run tests on one."""
+    seen_shapes: dict[str, str] = {}
+    """By id, the landmarks of the shapes in files that it saw, as float32 in base64. No later run may test on one."""
     scores: dict[str, int | float] = {}
     """On shapes that it did not train on."""
+
+    def having_seen(self, shapes: Iterable[Summary]) -> Self:
+        packed = {shape.shape_id: b64encode(np.array(shape.landmarks, "<f4").data).decode() for shape in shapes}
+        return self.model_copy(update={"seen_shapes": self.seen_shapes | packed})
+
+    def seen_landmarks(self) -> dict[str, list[float]]:
+        return {key: np.frombuffer(b64decode(packed), "<f4").tolist() for key, packed in self.seen_shapes.items()}
 
     def build_pretrainer(self) -> Pretrainer:
         return build("pretrainer", self.pretrainer, Dims(dim=self.dim))
@@ -36,10 +47,11 @@ class ShapeEncoder(nn.Module):
         pretrainer = pretrainer or config.build_pretrainer()
         self.config, self.encoder = config, pretrainer.encoder
         self.token_count, self.token_width = pretrainer.token_count, pretrainer.token_width
+        self.replayable = pretrainer.replayable
         self.eval()
 
     @torch.no_grad()
     def forward(self, points: np.ndarray) -> Tensor:
-        """Surface points [B, P, dim] in physical units, folded if symmetric -> tokens [B, M, C]."""
+        """A shape's points [B, P, dim] in physical units, folded if symmetric -> tokens [B, M, C]."""
         device = next(self.parameters()).device
         return self.encoder(torch.from_numpy(self.config.frame.normalise(points)).to(device))

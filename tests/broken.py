@@ -7,7 +7,7 @@ from torch import nn
 import pointop
 from pointop_basics.search import KDTreeSearch
 from pointop_datasets.ahmed import Ahmed
-from pointop_pretrainers.occupancy import OccupancyVAE
+from pointop_pretrainers.fields import OccupancyVAE
 
 
 class Sound(pointop.Operator):

@@ -10,3 +10,5 @@ TINY_FLAGS = [
     *("--recipe", "quick", "--epochs", "1", "--set", "processor={width: 8, blocks: 1, tokens: 4}"),
     *("--set", "sampling={surface_points: 32, volume_points: 32, shape_points: 32}", "--set", "training.validations=1"),
 ]
+FEW_SOLVED = {"train": 4, "val": 1, "test": 1, "refinement": 0.5}
+"""Options of a generated data set."""

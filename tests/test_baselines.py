@@ -11,6 +11,7 @@ import torch.nn.functional as F
 import pointop
 from plain_mno import apply
 from pointop import Cloud, Dims
+from pointop.layering import as_layer, complete, resolved
 from pointop.model import Network
 from pointop.nn import tiling
 from pointop.options import resolve
@@ -43,7 +44,6 @@ def published(name, **options):
         ("pointnet", {"in_channels": 7, "out_channels": 4}, 230_436),
         ("lno", PLANE, 762_113),
         ("lno", CAR, 763_140),
-        ("lno", PLANE | {"read_shape": True, "tokens": 128, "blocks": 8, "heads": 4, "ratio": 4}, 1_917_825),
         ("amg", CAR, 2_154_352 - 768),  # less the source's three unused layer norms
         ("transolver", CAR, 3_860_804),
         ("transolver", PLANE | {"width": 128, "blocks": 9, "heads": 4, "ratio": 4}, 1_707_461),
@@ -52,6 +52,12 @@ def published(name, **options):
 )
 def test_the_published_number_of_parameters(name, options, parameters):
     assert count(published(name, **options)) == parameters
+
+
+def test_the_pretraining_papers_lno():
+    recipe = resolved(complete(as_layer({"data": "stress", "preset": "paper", "processor": "lno"})))
+    with torch.device("meta"):
+        assert count(Network.of(recipe, Dims(dim=2, features=PLANE["in_channels"]))) == 1_917_825
 
 
 def test_the_published_sizes_that_are_given_in_other_terms():
@@ -368,5 +374,5 @@ def test_it_trains_to_well_below_the_constant_mean_and_loads_again(runs, name):
     recipe = {"preset": "quick", "data": runs, "targets": "p", "sampling": sampling, "training": training}
     run = pointop.train(recipe | {"processor": name})
     scores = run.results["val"]
-    assert scores["fields"]["p"]["rel_l2"] < 0.5 * scores["constant_mean"]["p"]
+    assert scores["fields"]["p"]["rel_l2"] < 0.5 * scores["constant_mean"]["p"]["rel_l2"]
     assert pointop.evaluate(run.folder, split="val")["fields"] == scores["fields"]

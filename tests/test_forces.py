@@ -69,8 +69,10 @@ def test_a_spinning_cylinder_has_the_lift_of_kutta_and_joukowski():
 
 def test_field_errors():
     truth, predicted = np.array([[3.0, 0], [0, 4]]), np.array([[3.0, 1], [0, 4]])
-    assert field_errors(predicted, truth) == {"rel_l2": 0.2, "mae": 0.25, "rmse": 0.5}
-    assert field_errors(predicted + 1e5, truth + 1e5, offset=1e5)["rel_l2"] == pytest.approx(0.2)
+    errors = field_errors(predicted, truth, np.ones(1))
+    assert errors.pop("normalised_l2") == pytest.approx(1 / np.linalg.norm(truth - 1))
+    assert errors == {"rel_l2": 0.2, "mae": 0.25, "rmse": 0.5}
+    assert field_errors(predicted + 1e5, truth + 1e5, np.ones(1), offset=1e5)["rel_l2"] == pytest.approx(0.2)
 
 
 def test_drag_errors():

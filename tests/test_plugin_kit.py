@@ -9,6 +9,7 @@ import broken
 import pointop.testing
 from pointop.registry import KINDS, registry
 from pointop.testing import data_checks, layer_checks
+from sizes import FEW_SOLVED
 
 # One needs a folder, and the other a library that takes long to build; each has tests of its own.
 BUILT_IN = [(e.kind, e.name) for e in registry().entries if e.name not in ("folder", "torch-cluster")]
@@ -16,7 +17,7 @@ BUILT_IN = [(e.kind, e.name) for e in registry().entries if e.name not in ("fold
 
 @pytest.mark.parametrize(("kind", "name"), BUILT_IN)
 def test_every_built_in_is_sound(kind, name):
-    results = pointop.testing.check(name, kind)
+    results = pointop.testing.check(name, kind, FEW_SOLVED if kind == "dataset" and name != "ahmed" else None)
     assert [result for result in results if result.outcome != "passed"] == []
 
 

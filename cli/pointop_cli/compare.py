@@ -40,6 +40,7 @@ def compare(
     target: o.Targets = None,
     condition: o.Columns = None,
     symmetry: o.Symmetry = None,
+    shapes: o.Shapes = None,
     processor: Processors = None,
     pretrainer: Pretrainers = None,
     recipe: Recipes = None,
@@ -65,6 +66,7 @@ def compare(
         encoder=encoder,
         decoder=decoder,
         parameters=_count(parameters),
+        pretraining={"data": shapes},
         training={"epochs": epochs},
         minutes=minutes,
         seed=seed,
@@ -129,10 +131,18 @@ def _entries(
         without = pretrainer is not None and pretrainer.lower() == "none"
         own = o.stated(**flags, processor=processor, pretrainer=None if without else pretrainer)
         layer = stated_recipe("training", {"processor": o.DEFAULT_PROCESSOR}, recipe, own, settings)
-        entries.append(merge(layer, dict.fromkeys(("pretrainer", "pretrained") * without), *changes))
+        entries.append(merge(_control(layer, len(axes[2]) > 1) if without else layer, *changes))
         if len(entries) > MOST_RUNS:
             raise UsageError(f"These options make more than {MOST_RUNS:,} entries, which is the limit.")
     return entries
+
+
+def _control(layer: dict[str, Any], beside_others: bool) -> dict[str, Any]:
+    """Without pretraining. Beside entries with tokens, it gets the shape's points by their route, to be fair."""
+    from pointop.layering import merge
+
+    unused = {"pretrainer": None, "pretrained": None, "pretraining": {"data": None}, "training": {"encoder_rate": 0}}
+    return merge({"read_shape": True} if beside_others else {}, layer, unused)
 
 
 def _figure(figure: dict[str, Any] | None, spec: str, spread: bool = False) -> str:
@@ -148,7 +158,7 @@ def _print(comparison: "Comparison") -> None:
         fields, drag = list(finished[0]["fields"]), any(row["drag_error"] for row in finished)
 
         def errors(row: dict[str, Any]) -> list[str]:
-            figures = [_figure(row["fields"][name]["rel_l2"], ".4f", spread=True) for name in fields]
+            figures = [_figure(row["fields"][name][comparison.metric], ".4f", spread=True) for name in fields]
             return figures + [_figure(row["drag_error"], ".1%", spread=True)] * drag
 
         costs = {"training_seconds": ".0f", "prediction_seconds": ".2f", "peak_gigabytes": ".2f"}
@@ -159,8 +169,7 @@ def _print(comparison: "Comparison") -> None:
             for row in finished
         ]
         rows.append(["(constant mean)", "", *errors(comparison.constant_mean)])
-        cases = "test" if comparison.split == "test" else "validation"
-        console.print(f"\nRelative L2 on {comparison.cases} {cases} cases: mean ± standard deviation over seeds.\n")
+        console.print(f"\n{comparison.title}: mean ± standard deviation over seeds.\n")
         header = ["entry", "against the best", *fields, *["Cd error"] * drag, "parameters"]
         print_table([*header, "train s", "predict s", "peak GB", "seeds"], rows, text_columns=2)
         console.print()

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from pointop_cli import options as o
-from pointop_cli.output import console, number, print_json, print_scores, print_table, working
+from pointop_cli.output import METRICS, console, number, print_json, print_scores, print_table, working
 
 
 def evaluate(
@@ -34,10 +34,10 @@ def evaluate(
         report = pointop.evaluate(loaded, data, split.lower(), changes.get("data"), o.named_values(condition))
     if as_json:
         return print_json(report)
-    header = ["case", *(f"{name} {metric}" for name in report["fields"] for metric in ("rel. L2", "MAE", "RMSE"))]
+    header = ["case", *(f"{name} {metric}" for name in report["fields"] for metric in METRICS.values())]
     forces = ["cd", "cd_true"] * ("drag" in report)
     rows = [
-        [case["name"], *(number(value) for errors in case["fields"].values() for value in errors.values())]
+        [case["name"], *(number(errors[key]) for errors in case["fields"].values() for key in METRICS)]
         + [number(case[key], ".4f") for key in forces]
         for case in report["cases"]
     ]

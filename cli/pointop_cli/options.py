@@ -28,6 +28,7 @@ Targets = Annotated[
 ]
 Columns = Annotated[Texts, option("--condition", "COLUMN", "A column of cases.csv to take as input. Repeatable.", DATA)]
 Symmetry = Annotated[str | None, option("--symmetry", "AXIS", "Train on half bodies, and predict whole ones.", DATA)]
+Shapes = Annotated[str | None, option("--shapes", "DIR", "A folder of unsolved shapes, for pretraining.", DATA)]
 Processor = Annotated[str | None, option("--processor", "NAME", f"Default: {DEFAULT_PROCESSOR}.", MODEL)]
 Encoder = Annotated[str | None, option("--encoder", "NAME", "Default: the processor's own.", MODEL)]
 Decoder = Annotated[str | None, option("--decoder", "NAME", "Default: the processor's own.", MODEL)]

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+METRICS = {"rel_l2": "relative L2", "normalised_l2": "normalised L2", "mae": "MAE", "rmse": "RMSE"}
 
 
 @contextmanager
@@ -46,10 +47,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_colum
 
 def print_scores(report: dict[str, Any]) -> None:
     """The means of `evaluate`."""
-    rows = [
-        [name, *(number(scores[key]) for key in ("rel_l2", "mae", "rmse"))] for name, scores in report["fields"].items()
-    ]
-    print_table([f"mean of {len(report['cases'])} cases", "relative L2", "MAE", "RMSE"], rows)
+    rows = [[name, *(number(scores[key]) for key in METRICS)] for name, scores in report["fields"].items()]
+    print_table([f"mean of {len(report['cases'])} cases", *METRICS.values()], rows)
     if drag := report.get("drag"):
         alone = "" if drag["fields_error"] is None else f"without the coefficient head: {drag['fields_error']:.1%}; "
         console.print(

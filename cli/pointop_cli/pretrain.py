@@ -13,6 +13,7 @@ def pretrain(
     files: o.Files = None,
     patch: o.Patches = None,
     symmetry: o.Symmetry = None,
+    shapes: o.Shapes = None,
     pretrainer: o.Pretrainer = None,
     recipe: o.Recipe = None,
     settings: o.Settings = None,
@@ -29,7 +30,7 @@ def pretrain(
         data={"source": data, "files": files, "patches": patch},
         physics={"symmetry": symmetry},
         pretrainer=pretrainer,
-        pretraining={"epochs": epochs},
+        pretraining={"data": shapes, "epochs": epochs},
         minutes=minutes,
         seed=seed,
     )
@@ -48,4 +49,4 @@ def pretrain(
         return print_json({"run": str(run.folder), **run.results, "next": [command]})
     console.print()
     print_pretraining(run.results["pretraining"])
-    console.print(f"The shape encoder is in {run.folder}. Try next:\n  {command}")
+    console.print(f"The shape encoder and its pictures are in {run.folder}. Try next:\n  {command}")

@@ -11,6 +11,8 @@ from pointop_cli.training import print_pretraining, run_command
 if TYPE_CHECKING:
     from pointop.training.experiment import Run
 
+USED_FROM_RATIO = 1.1
+
 
 def train(
     data: o.Data = None,
@@ -19,6 +21,7 @@ def train(
     target: o.Targets = None,
     condition: o.Columns = None,
     symmetry: o.Symmetry = None,
+    shapes: o.Shapes = None,
     processor: o.Processor = None,
     pretrainer: o.Reusable = None,
     encoder: o.Encoder = None,
@@ -40,12 +43,14 @@ def train(
         pretrainer=pretrainer,
         encoder=encoder,
         decoder=decoder,
+        pretraining={"data": shapes},
         training={"epochs": epochs},
         minutes=minutes,
         seed=seed,
     )
     with working():
-        run = run_command("train", {"processor": o.DEFAULT_PROCESSOR}, recipe, flags, settings, out, resume, device)
+        defaults = o.stated(processor=o.DEFAULT_PROCESSOR, pretrainer=o.DEFAULT_PRETRAINER if shapes else None)
+        run = run_command("train", defaults, recipe, flags, settings, out, resume, device)
         commands = _next_commands(run)
     if int(os.environ.get("RANK", 0)):
         return
@@ -53,6 +58,12 @@ def train(
         return print_json({"run": str(run.folder), **run.results, "next": commands})
     console.print()
     print_pretraining(run.results.get("pretraining", {}))
+    if swapped := run.results.get("loss_with_other_tokens"):
+        own = run.results["chosen"]["val_loss"]
+        verdict = ": the network hardly uses them" * (swapped < USED_FROM_RATIO * own)
+        console.print(
+            f"With another shape's tokens, the validation loss goes from {own:.3g} to {swapped:.3g}{verdict}."
+        )
     if split := next((split for split in ("test", "val") if split in run.results), None):
         console.print(f"Stage 2, on the {'test' if split == 'test' else 'validation'} cases:\n")
         print_scores(run.results[split])

@@ -42,14 +42,15 @@ def stated_recipe(
     """`flags` is a recipe in which "data" holds the data set's options, and under "source" what --data says."""
     from pointop.layering import as_layer, merge
 
-    if "minutes" in flags and stage in flags:
+    has_epochs = "epochs" in flags.get(stage, {})
+    if "minutes" in flags and has_epochs:
         raise UsageError("Give --epochs or --minutes, not both.")
     base = as_layer(recipe) if recipe else {}
     source = flags.get("data", {}).pop("source", None)
     chosen = as_layer({"data": source} if source else {})
     if "minutes" in flags:
         chosen |= {"training": {"steps": None}, "pretraining": {"steps": None}}
-    elif stage in flags:
+    elif has_epochs:
         chosen |= {"minutes": None}
     if "pretrainer" in flags:
         chosen |= {"pretrained": None}

@@ -33,14 +33,12 @@ class LNO(Processor):
         steps: NonNegativeInt = 2,
         trunk: Literal["positions", "inputs"] = "positions",
         octaves: NonNegativeInt = 0,
-        read_shape: bool = False,
     ) -> None:
         super().__init__(dims)
         width = dims.width
         self.scores = ResidualMLP(width, width, tokens, steps)
         self.blocks = nn.Sequential(*(transformer_block(width, heads, ratio) for _ in range(blocks)))
-        self.reads_shape = read_shape or dims.token_width > 0
-        if self.reads_shape:  # the pretraining paper's form: the latents come from the shape, and x only reads them
+        if dims.reads_shape:  # the pretraining paper's form: the latents come from the shape, and x only reads them
             self.shape_values, self.shape_trunk = ShapeReader(dims, steps, octaves), ShapeReader(dims, steps, octaves)
             self.shape_scores = ResidualMLP(width, width, tokens, steps)
         else:
@@ -48,7 +46,7 @@ class LNO(Processor):
             self.trunk = SineMLP(self.channels, width, steps, octaves)
 
     def forward(self, x: Tensor, cloud: Cloud) -> Tensor:
-        if self.reads_shape:
+        if self.dims.reads_shape:
             scores = [self.scores(tile) for tile in split_tiles(x)]
             filling = map(self.shape_scores, split_tiles(self.shape_trunk(cloud)))
             latents = softmax_pool(filling, split_tiles(self.shape_values(cloud)))

@@ -31,7 +31,6 @@ class Transolver(Processor):
         heads: PositiveInt = 8,
         slices: PositiveInt = 32,
         ratio: PositiveInt = 2,
-        read_shape: bool = False,
         octaves: NonNegativeInt = 0,
     ) -> None:
         super().__init__(dims)
@@ -40,7 +39,7 @@ class Transolver(Processor):
         attentions = (SliceAttention(width, heads, head_width, slices) for _ in range(blocks))
         self.blocks = nn.Sequential(*(AttentionBlock(width, a, MLP(width, ratio * width, width)) for a in attentions))
         self.blocks.apply(start_small)
-        self.shape = ShapeReader(dims, 2, octaves) if read_shape or dims.token_width else None
+        self.shape = ShapeReader(dims, 2, octaves) if dims.reads_shape else None
         if self.shape:  # the pretraining paper's form: one block of GNOT's cross-attention comes first
             self.read = AttentionBlock(
                 width, LinearAttention(width, heads), MLP(width, ratio * width, width), cross=True

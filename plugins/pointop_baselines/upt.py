@@ -62,13 +62,11 @@ class UPT(Processor):
         heads: PositiveInt = 3,
         ratio: PositiveInt = 4,
         drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.0,
-        read_shape: bool = False,
         octaves: NonNegativeInt = 0,
     ) -> None:
         super().__init__(dims)
         width = dims.width
-        self.reads_shape = read_shape or dims.token_width > 0
-        self.context = ShapeReader(dims, 2, octaves) if self.reads_shape else MLP(width, ratio * width, width)
+        self.context = ShapeReader(dims, 2, octaves) if dims.reads_shape else MLP(width, ratio * width, width)
         self.seeds = nn.Parameter(nn.init.trunc_normal_(torch.empty(tokens, width)))
         self.read, self.write = (transformer_block(width, heads, ratio, cross=True) for _ in range(2))
         inner = (transformer_block(width, heads, ratio, drop_path=drop_path) for _ in range(blocks))
@@ -76,6 +74,6 @@ class UPT(Processor):
         self.queries = MLP(width, width, width)
 
     def forward(self, x: Tensor, cloud: Cloud) -> Tensor:
-        context = self.context(cloud) if self.reads_shape else by_tiles(self.context, x)
+        context = self.context(cloud) if self.dims.reads_shape else by_tiles(self.context, x)
         latents = self.blocks(self.read(self.seeds.expand(len(x), -1, -1), context))
         return self.write(by_tiles(self.queries, x), latents)

@@ -2,7 +2,7 @@
 
 from pointop import Register, hookimpl
 from pointop_basics.coders import CrossAttentionEncoder, LinearDecoder, MLPDecoder, MLPEncoder
-from pointop_basics.losses import MeanSquaredError, RelativeL2
+from pointop_basics.losses import MeanSquaredError, NormalisedL2, RelativeL2
 from pointop_basics.search import KDTreeSearch, TorchClusterSearch
 
 
@@ -21,6 +21,7 @@ def register_decoders(register: Register) -> None:
 @hookimpl
 def register_losses(register: Register) -> None:
     register("rel-l2", RelativeL2)
+    register("normalised-l2", NormalisedL2)
     register("mse", MeanSquaredError)
 
 

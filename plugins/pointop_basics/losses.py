@@ -18,6 +18,12 @@ class RelativeL2(Loss):
         return torch.linalg.vector_norm(prediction - truth, dim=(1, 2)) / size
 
 
+class NormalisedL2(RelativeL2):
+    """The relative L2 of fields less their training mean, as in the pretraining paper."""
+
+    centred = True
+
+
 class MeanSquaredError(Loss):
     """The mean squared error, relative to the field's mean square over all training cases."""
 

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from pointop import Dims, Pretrainer, Shapes
-from pointop.nn import Attention, AttentionBlock, FourierEmbedding, GatedFeedForward, Linear
+from pointop.nn import MLP, Attention, AttentionBlock, FourierEmbedding, GatedFeedForward, Linear
 
 
 class PerceiverEncoder(nn.Module):
@@ -33,16 +33,20 @@ class PerceiverEncoder(nn.Module):
 
 
 class FieldDecoder(nn.Module):
-    def __init__(self, width: int, latent_width: int, blocks: list[AttentionBlock], channels: int) -> None:
+    def __init__(
+        self, width: int, latent_width: int, blocks: list[AttentionBlock], channels: int, refine: bool
+    ) -> None:
         super().__init__()
         self.tokens = nn.Sequential(Linear(latent_width, width), *blocks, nn.LayerNorm(width))
         self.query_norm = nn.LayerNorm(width)
         self.attention = Attention(width, 1, qkv_bias=False)
-        self.head = Linear(width, channels)
+        self.refine = refine
+        self.head = MLP(width, width, width, channels) if refine else Linear(width, channels)
 
     def forward(self, latents: Tensor, queries: Tensor) -> Tensor:
         """Latents [B, M, C] and embedded queries [B, Q, D] -> [B, Q, channels]."""
-        return self.head(self.attention(self.query_norm(queries), self.tokens(latents)))
+        attended = self.attention(self.query_norm(queries), self.tokens(latents))
+        return self.head(attended + queries if self.refine else attended)
 
 
 class ShapeAutoencoder(Pretrainer):
@@ -76,6 +80,7 @@ class ShapeAutoencoder(Pretrainer):
         head_width: PositiveInt = 64,
         octaves: PositiveInt = 8,
         drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.05,
+        refine: bool = False,
         near_weight: NonNegativeFloat = 0.1,
         kl_weight: NonNegativeFloat = 0.001,
     ) -> None:
@@ -85,7 +90,7 @@ class ShapeAutoencoder(Pretrainer):
         self.encoder = PerceiverEncoder(dims.dim, width, tokens, latent_width, octaves)
         attentions = (Attention(width, heads, head_width, qkv_bias=False) for _ in range(blocks))
         layers = [AttentionBlock(width, each, GatedFeedForward(width), drop_path=drop_path) for each in attentions]
-        self.decoder = FieldDecoder(width, latent_width, layers, self.channels)
+        self.decoder = FieldDecoder(width, latent_width, layers, self.channels, refine)
 
     @abstractmethod
     def field_loss(self, prediction: Tensor, truth: Tensor) -> Tensor:
@@ -94,6 +99,13 @@ class ShapeAutoencoder(Pretrainer):
     def scores(self, prediction: Tensor, truth: Tensor) -> dict[str, Tensor]:
         """Figures to report, each [B], from the uniform queries [B, Q, channels]."""
         return {}
+
+    def as_field(self, prediction: Tensor) -> Tensor:
+        """The decoder's output [B, Q, channels] in the field's own units."""
+        return prediction
+
+    def reconstruct(self, points: Tensor, queries: Tensor) -> Tensor:
+        return self.as_field(self.decoder(self.encoder(points), self.encoder.embed(queries)))
 
     def forward(self, shapes: Shapes) -> dict[str, Tensor]:
         mean, log_variance = self.encoder.posterior(shapes.points)

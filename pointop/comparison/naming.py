@@ -7,6 +7,7 @@ from typing import Any
 
 from pointop.errors import PointopError
 from pointop.layering import complete, flattened, resolved
+from pointop.training.run import INCIDENTAL
 
 Dump = Mapping[str, Any]
 """A full recipe, as JSON values."""
@@ -16,7 +17,7 @@ def identity(recipe: Dump) -> dict[str, Any]:
     """By dotted key, all that makes a recipe another entry, and not just another run of the same one."""
     flat = flattened(recipe)
     timed = ["training.steps", "pretraining.steps"] if recipe["minutes"] else []
-    ignored = {"seed", "data.root", "training.checkpoint_seconds", "pretraining.checkpoint_seconds", *timed}
+    ignored = {"seed", *INCIDENTAL, *timed}
     idle = ("pretraining.",) if recipe["pretrained"] or not recipe["pretrainer"] else ()
     return {key: value for key, value in flat.items() if key not in ignored and not key.startswith(idle)}
 

@@ -12,7 +12,7 @@ from pydantic import PositiveInt
 from pointop.comparison.naming import names_of
 from pointop.data.case import Split
 from pointop.errors import PointopError, UsageError, listing
-from pointop.layering import Layer, RecipeLike, as_layer, complete, merge
+from pointop.layering import Layer, RecipeLike, as_layer, merge, with_absolute_roots
 from pointop.progress import console
 from pointop.settings import Settings, validate
 
@@ -101,8 +101,7 @@ def _slug(name: str) -> str:
 
 def _portable(layer: Layer) -> Layer:
     """As JSON gives it back, and with a path to the data that holds from any working folder."""
-    paths = {"data": complete(layer)["data"]} if "root" in (layer.get("data") or {}) else {}
-    return json.loads(json.dumps(merge(layer, paths), default=str))
+    return json.loads(json.dumps(with_absolute_roots(layer), default=str))
 
 
 def _checked(layers: list[Layer], split: str) -> list[dict[str, Any]]:

@@ -12,10 +12,11 @@ from pointop.files import replacing
 CURVE_POINTS = 200
 
 
-def draw_errors(entries: Sequence[tuple[Group, np.ndarray]], split: str, path: Path) -> None:
+def draw_errors(entries: Sequence[tuple[Group, np.ndarray]], label: str, path: Path) -> None:
     """Each entry comes with its final errors [seeds]. Bands and bars span the seeds."""
     from matplotlib import colormaps, rc_context
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     longest = max(len(group.name) for group, _ in entries)
     with rc_context({"text.parse_math": False}):  # a name with dollar signs is text
@@ -35,12 +36,15 @@ def draw_errors(entries: Sequence[tuple[Group, np.ndarray]], split: str, path: P
             after.vlines(seconds, errors.min(), errors.max(), color=colour)
             marks += after.plot(seconds, errors.mean(), linestyle=line, color=colour, marker=marker)
         during.set(title="While training", xlabel="training time, minutes", ylabel="validation loss", xlim=(0, None))
-        cases = "test" if split == "test" else "validation"
-        after.set(title="Trained", xlabel="prediction time for a case, seconds", ylabel=f"relative L2 on {cases} cases")
+        after.set(title="Trained", xlabel="prediction time for a case, seconds", ylabel=label)
         after.set_xlim(0, 1.05 * after.get_xlim()[1])
         during.set_yscale("log")
+        low, high = during.get_ylim()
+        during.yaxis.set_major_locator(
+            LogLocator(subs=(1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 7) if high < 20 * low else (1, 2, 5))
+        )
         during.yaxis.set_major_formatter("{x:g}")
-        during.yaxis.set_minor_formatter("{x:g}")
+        during.minorticks_off()
         for axes in (during, after):
             axes.grid(which="both", alpha=0.25)
         figure.legend(marks, [group.name for group, _ in entries], loc="outside right upper", frameon=False)

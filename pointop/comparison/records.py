@@ -25,6 +25,11 @@ class Record:
     """That split's cases: the digest of each by its name."""
     history: list[dict[str, Any]]
 
+    @property
+    def metric(self) -> str:
+        """The one that it trained for."""
+        return "normalised_l2" if self.recipe["training"]["loss"]["name"] == "normalised-l2" else "rel_l2"
+
     @classmethod
     def read(cls, folder: Path, split: str) -> "Record":
         try:

@@ -26,6 +26,8 @@ UNEQUAL_TIME = 1.25
 @dataclass
 class Comparison:
     split: str
+    metric: str
+    """The one that ranks the entries."""
     cases: int
     rows: list[dict[str, Any]]
     """One for each entry, best first. A figure is {"mean", "std"} over the seeds, or None."""
@@ -36,11 +38,16 @@ class Comparison:
     folder: Path | None = None
 
     @property
+    def title(self) -> str:
+        metric = "Relative L2" if self.metric == "rel_l2" else "Normalised L2"
+        return f"{metric} on {self.cases} {'test' if self.split == 'test' else 'validation'} cases"
+
+    @property
     def failures(self) -> list[dict[str, str]]:
         return [{"entry": row["entry"], **failure} for row in self.rows for failure in row["failures"]]
 
     def as_dict(self) -> dict[str, Any]:
-        own = {"split": self.split, "cases": self.cases, "constant_mean": self.constant_mean, "notes": self.notes}
+        own = {key: getattr(self, key) for key in ("split", "metric", "cases", "constant_mean", "notes")}
         return {"folder": self.folder and str(self.folder), **own, "entries": self.rows}
 
     def to_csv(self) -> str:
@@ -56,32 +63,34 @@ class Comparison:
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         write_text(self.folder / TABLE, self.to_csv())
-        if finished := [(group, _errors(group).mean(axis=1)) for group in self.groups if group.records]:
-            draw_errors(finished, self.split, self.folder / PLOT)
+        if finished := [(each, _errors(each, self.metric).mean(axis=1)) for each in self.groups if each.records]:
+            draw_errors(finished, self.title, self.folder / PLOT)
 
 
 def tabulate(runs: Iterable[str | PathLike[str]], split: str = "test") -> Comparison:
     """Compares finished runs, or the runs in comparisons' folders. It trains and writes nothing."""
     require_split(split)
     groups = gather(map(Path, [runs] if isinstance(runs, str | PathLike) else runs), split)
-    groups.sort(key=lambda group: _errors(group).mean() if group.records else np.inf)
+    metrics = {record.metric for group in groups for record in group.records}
+    metric = metrics.pop() if len(metrics) == 1 else "rel_l2"
+    groups.sort(key=lambda group: _errors(group, metric).mean() if group.records else np.inf)
     records = [record for group in groups for record in group.records]
-    rows = [_row(group, groups[0]) for group in groups]
+    rows = [_row(group, groups[0], metric) for group in groups]
     if not records:
-        return Comparison(split, 0, rows, {}, [], groups)
+        return Comparison(split, metric, 0, rows, {}, [], groups)
     report = records[0].report
     constant = {
-        "fields": {name: {"rel_l2": _figure([error])} for name, error in report["constant_mean"].items()},
+        "fields": {name: {metric: _figure([errors[metric]])} for name, errors in report["constant_mean"].items()},
         "drag_error": _figure([report.get("drag", {}).get("mean_guess_error")]),
     }
-    return Comparison(split, len(records[0].cases), rows, constant, _notes(rows, records), groups)
+    return Comparison(split, metric, len(records[0].cases), rows, constant, _notes(rows, records), groups)
 
 
-def _errors(group: Group) -> np.ndarray:
-    """[seeds, cases]: the relative L2, averaged over the fields that have one."""
+def _errors(group: Group, metric: str) -> np.ndarray:
+    """[seeds, cases], averaged over the fields that have the metric."""
 
     def of_case(case: dict[str, Any]) -> float:
-        return fmean([field["rel_l2"] for field in case["fields"].values() if field["rel_l2"] is not None] or [0.0])
+        return fmean([field[metric] for field in case["fields"].values() if field[metric] is not None] or [0.0])
 
     ordered = (sorted(record.report["cases"], key=lambda case: case["name"]) for record in group.records)
     return np.array([list(map(of_case, cases)) for cases in ordered])
@@ -97,7 +106,7 @@ def _drag_error(record: Record) -> float | None:
     return drag.get("mean_error") if drag.get("fields_error") is None else drag["fields_error"]
 
 
-def _row(group: Group, best: Group) -> dict[str, Any]:
+def _row(group: Group, best: Group, ranking: str) -> dict[str, Any]:
     records = group.records
     row: dict[str, Any] = {"entry": group.name, "seeds": len(records)}
     if records:
@@ -107,7 +116,7 @@ def _row(group: Group, best: Group) -> dict[str, Any]:
             for name in best.records[0].report["fields"]
         }
         row |= {
-            "verdict": "best" if group is best else noise.verdict(_errors(group), _errors(best)),
+            "verdict": "best" if group is best else noise.verdict(_errors(group, ranking), _errors(best, ranking)),
             "fields": fields,
             "drag_error": _figure(list(map(_drag_error, records))),
             "parameters": results[0]["parameters"],

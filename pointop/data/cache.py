@@ -21,7 +21,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 Built = tuple[dict[str, np.ndarray], dict[str, Any]]
 
-VERSION = 1
+VERSION = 2
 """Raise it whenever the code that builds an entry changes what it gives."""
 WORKERS_FROM_SECONDS = 4.0
 MAX_WORKERS = 8

@@ -89,6 +89,10 @@ def check_recipe(cases: Sequence[StoredCase], recipe: Recipe) -> Iterator[Proble
         if name and not (field and field.integral and field.components in widths):
             kind = "scalar" if role == "pressure" else "vector"
             yield Problem("", f"physics.{role} names '{name}', which is no {kind} target on the surface.")
+    if recipe.sampling.surface_points == 0:
+        fields = summary.fields
+        if names := [target for target in recipe.targets if fields[field_key(target, fields)].location != "volume"]:
+            yield Problem("", f"sampling.surface_points is 0, but these targets lie on the surface: {listing(names)}.")
     if summary.dim == 2 and "z" in (physics.flow[1], physics.up[1], physics.symmetry):
         yield Problem("", "The data is 2D, so physics.flow, physics.up and the symmetry cannot use z.")
     elif physics.symmetry:

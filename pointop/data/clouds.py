@@ -18,6 +18,8 @@ from pointop.shape_encoder import ShapeEncoder
 SMALLEST_BOX_SPREAD = 0.02
 """Relative to the frame. A side that hardly moves in training must not be magnified into a large input."""
 SMALLEST_SLOPE_SPREAD = 0.1
+ON_SURFACE = 1e-6
+"""Relative to the frame. A node on the surface counts as inside, whichever way it was rounded."""
 
 
 def _standardised(values: np.ndarray, spreads: Sequence[Spread], floor: float) -> np.ndarray:
@@ -98,9 +100,13 @@ class CloudMaker:
         columns = [np.empty((len(rows), 0))]
         if "normals" in wanted and schema.has_surface:
             columns.append(pool.directions(rows))
-        if "distance" in wanted and schema.has_surface and schema.has_volume:
-            in_volume = np.arange(len(rows)) >= surface_count
-            columns.append(np.c_[pool.numbers(rows) * in_volume / schema.frame.scale, in_volume])
+        if schema.has_surface and schema.has_volume:
+            in_volume = np.arange(len(rows))[:, None] >= surface_count
+            distance = pool.numbers(rows)[:, None] * in_volume / schema.frame.scale
+            columns += [distance, in_volume] * ("distance" in wanted)
+            columns += [distance < ON_SURFACE] * ("occupancy" in wanted)
+            if "shortest-vector" in wanted:
+                columns.append(-distance * pool.directions(rows))
         if "box" in wanted:
             sides = np.maximum(np.ptp(pool.bounds, axis=0), SMALLEST_BOX_SPREAD * schema.frame.scale)
             # Far from the body the place in its box would grow without bound.

@@ -4,7 +4,7 @@ A pool lies in spatial order, so taking one point from each of N equal runs give
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -16,7 +16,7 @@ from pointop.data.case import Case, Field, Location
 from pointop.data.store import StoredCase
 from pointop.geometry.descriptors import INCLINATIONS, OUTLINE_POINTS, inclinations, outline
 from pointop.geometry.order import spatial_order
-from pointop.geometry.queries import signed_distance
+from pointop.geometry.queries import points_inside, signed_distance
 from pointop.geometry.surface import Site, Surface, sum_by, unit
 from pointop.geometry.symmetry import fold, fold_bounds, is_half, mirror, whole
 from pointop.physics import Physics
@@ -24,6 +24,7 @@ from pointop.recipe import Sampling
 
 PREDICTION_POINTS = 16384
 FEWEST_CLOUDS = 4
+FEWEST_SHAPE_POINTS = 512
 MAX_DEPTH = 256
 """A pool holds at most this many clouds."""
 
@@ -44,6 +45,8 @@ class Pool:
     """[13]: the surface's `inclinations`."""
     surface: np.ndarray | None
     volume: np.ndarray | None
+    inside: np.ndarray | None = None
+    """Positions alone, where points inside the shape stand for it."""
 
     @property
     def dim(self) -> int:
@@ -63,12 +66,16 @@ class Pool:
 
     def shape_points(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Exactly `count` points [count, dim] that stand for the shape."""
-        rows = self.volume if self.surface is None else self.surface
-        assert rows is not None
+        rows = next(rows for rows in (self.inside, self.surface, self.volume) if rows is not None)
         return self.positions(rows[np.resize(draw(len(rows), count, rng), count)])
 
     def outline(self) -> np.ndarray:
-        return outline(self.shape_points(OUTLINE_POINTS, np.random.default_rng(0)), self.bounds)
+        return outline(replace(self, inside=None).shape_points(OUTLINE_POINTS, np.random.default_rng(0)), self.bounds)
+
+    def queried(self, sampling: Sampling) -> list[tuple[np.ndarray | None, Count]]:
+        """For the surface and for the volume, the rows that a cloud draws from, and how many."""
+        surface = self.surface if sampling.surface_points else None
+        return [(surface, sampling.surface_points), (self.volume, sampling.volume_points)]
 
 
 def clouds_to_predict(count: Count) -> int:
@@ -109,21 +116,25 @@ def build_pool(
     points = case.surface.bounds if case.surface else case.volume
     assert points is not None
     bounds = fold_bounds(np.stack([points.min(axis=0), points.max(axis=0)]), symmetry)
-    surface = volume = None
+    surface = volume = inside = None
     if case.surface:
         on_surface = [field for field in targets if field.location != "volume"]
-        if sampling.mode == "mesh" or sampling.surface_points == "all":
+        if sampling.surface_points == "all" or (sampling.mode == "mesh" and sampling.surface_points):
             columns = _mesh_columns(case.surface, on_surface, site)
             side = _one_side(columns[0], symmetry)
             columns = [column[side] for column in columns]
         else:
             # Training draws on all the detail that a fine mesh has. Prediction costs the same for any mesh.
-            detail = min(case.surface.face_count // sampling.surface_points, MAX_DEPTH) if for_training else 0
-            depth = max(clouds_to_predict(sampling.surface_points), detail)
-            samples = case.surface.sample(depth * sampling.surface_points, rng)
+            count = sampling.surface_points or max(sampling.shape_points, FEWEST_SHAPE_POINTS)
+            detail = min(case.surface.face_count // count, MAX_DEPTH) if for_training else 0
+            depth = max(clouds_to_predict(count), detail) if sampling.surface_points else FEWEST_CLOUDS
+            samples = case.surface.sample(depth * count, rng)
             values = [case.surface.interpolate(f.values, f.location, samples) for f in on_surface]  # type: ignore[arg-type]
             columns = [samples.positions, samples.normals, np.ones((len(samples.positions), 1)), *values]
         surface = _rows(columns, bounds, symmetry)
+        if sampling.shape_from == "inside":
+            within = points_inside(whole(case.surface, symmetry), FEWEST_CLOUDS * sampling.shape_points, rng)
+            inside = _rows([within], bounds, symmetry)
     if with_volume and case.volume is not None:
         if sampling.volume_points == "all":
             taken = np.flatnonzero(_one_side(case.volume, symmetry))
@@ -136,7 +147,8 @@ def build_pool(
         values = [field.values[taken] for field in targets if field.location == "volume"]
         volume = _rows([positions, direction, distance[:, None], *values], bounds, symmetry)
     flow = physics.flow_axis[: bounds.shape[1]]
-    return Pool(bounds, inclinations(case.surface, flow) if case.surface else np.zeros(INCLINATIONS), surface, volume)
+    slopes = inclinations(case.surface, flow) if case.surface else np.zeros(INCLINATIONS)
+    return Pool(bounds, slopes, surface, volume, inside)
 
 
 def _one_side(positions: np.ndarray, symmetry: int | None) -> np.ndarray:
@@ -178,11 +190,11 @@ class StoredPool:
     entry: Entry
 
     def open(self) -> Pool:
-        surface, volume = (self.entry.array(name) if name in self.entry.layouts else None for name in _ARRAYS)
-        return Pool(np.array(self.entry.facts["bounds"]), np.array(self.entry.facts["slopes"]), surface, volume)
+        arrays = (self.entry.array(name) if name in self.entry.layouts else None for name in _ARRAYS)
+        return Pool(np.array(self.entry.facts["bounds"]), np.array(self.entry.facts["slopes"]), *arrays)
 
 
-_ARRAYS = ("surface", "volume")
+_ARRAYS = ("surface", "volume", "inside")
 
 
 def site_of(locations: Iterable[Location]) -> Site:
@@ -209,7 +221,9 @@ def _prepare(stored: StoredCase, root: Path, keys: list[str], sampling: Sampling
         return arrays, {"bounds": pool.bounds.tolist(), "slopes": pool.slopes.tolist()}
 
     assert stored.entry is not None
-    settings = sampling.model_dump(include={"mode", "surface_points", "volume_points"})
+    for_shape = sampling.shape_from == "inside" or not sampling.surface_points
+    counts = {"surface_points", "volume_points", *["shape_points"] * for_shape}
+    settings = sampling.model_dump(include={"mode", "shape_from", *counts})
     return StoredPool(
         cached(root, digest("pool", stored.entry.key, keys, settings, physics.symmetry, physics.flow), build)
     )

@@ -9,18 +9,24 @@ from scipy.spatial import KDTree
 
 from pointop.data.case import SPLITS, Problem, Split
 from pointop.data.store import StoredCase
-from pointop.errors import listing
+from pointop.errors import UsageError, listing
 
 SAME_MESH = 1e-6
 SAME_SHAPE = 1e-3
 """How far, relative to a body's size, its moments may move when it is meshed again."""
 HELD_OUT_SHARE = 0.1
+HELD_OUT_SHAPES = 32
+"""The most that stage 1 validates on, from each of its sources."""
 
 Splits = dict[Split, list[StoredCase]]
 
 
 def shape_groups(cases: Sequence[StoredCase], tolerance: float) -> list[list[StoredCase]]:
-    moments, kinds = np.unique([case.summary.moments for case in cases], axis=0, return_inverse=True)
+    rows = [case.summary.moments for case in cases]
+    # Thousands of like shapes hold pairs with equal moments. Landmarks come from samples, so they count for less.
+    if tolerance > SAME_MESH and all(case.summary.landmarks for case in cases):
+        rows = [row + [length / 3 for length in case.summary.landmarks] for row, case in zip(rows, cases)]
+    moments, kinds = np.unique(rows, axis=0, return_inverse=True)
     reach = tolerance * float(np.median([case.summary.size for case in cases]))
     # A few links for each shape are enough to connect a cluster, and keep the work linear.
     distances, nearest = KDTree(moments).query(moments, range(1, 17), p=np.inf, distance_upper_bound=reach + 1e-300)
@@ -53,6 +59,13 @@ def split_cases(cases: Sequence[StoredCase], seed: int) -> tuple[Splits, str, li
     chosen = zip(SPLITS, np.split(order, [len(groups) - val - test, len(groups) - test]))
     splits = {split: sorted((c for i in part for c in groups[i]), key=lambda c: c.name) for split, part in chosen}
     return splits, method, []
+
+
+def fewer(cases: Sequence[StoredCase], count: int, seed: int) -> list[StoredCase]:
+    """`count` of the cases, in their order. A larger count takes in those of a smaller one."""
+    if count > len(cases):
+        raise UsageError(f"training.cases is {count}, and the data has only {len(cases)} training cases.")
+    return [cases[index] for index in np.sort(np.random.default_rng([seed, 1]).permutation(len(cases))[:count])]
 
 
 def _problems_of_given(cases: Sequence[StoredCase], groups: list[list[StoredCase]]) -> list[Problem]:

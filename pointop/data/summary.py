@@ -5,6 +5,7 @@ from pydantic import BaseModel
 
 from pointop.data.cache import digest
 from pointop.data.case import Case, Field, Location
+from pointop.geometry.descriptors import landmarks
 from pointop.geometry.silhouette import projected_area
 from pointop.geometry.surface import Sites, Surface, lengths
 from pointop.geometry.symmetry import is_half, unmatched_share
@@ -43,6 +44,8 @@ class Summary(BaseModel):
     unmatched_share: float = 0.0
     moments: list[float]
     """Lengths that tell shapes apart and hardly depend on the mesh."""
+    landmarks: list[float] = []
+    """More such lengths, which are the same for a half body and its whole. Only a surface has them."""
     shape_id: str
     fields: dict[str, FieldSummary] = {}
     conditions: dict[str, float] = {}
@@ -89,6 +92,7 @@ def summarise(case: Case, closed: bool, flow: np.ndarray, symmetry: int | None) 
     if surface:
         summary.faces, summary.area = surface.face_count, surface.area
         summary.points = surface.face_count if surface.splats else len(surface.points)
+        summary.landmarks = landmarks(surface, symmetry).tolist()
         summary.closed, summary.bare_points = closed, surface.splats
         summary.vector_area = sites["cell"].vector_areas.sum(axis=0).tolist()
         summary.frontal_area = projected_area(surface, flow[:dim]) if flow[:dim].any() else 0.0

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pointop.data import checks
 from pointop.data.assumptions import assume_conventions, assume_names, describe
 from pointop.data.case import SPLITS, Problem
-from pointop.data.split import Splits, split_cases
+from pointop.data.split import HELD_OUT_SHAPES, Splits, fewer, split_cases
 from pointop.data.store import StoredCase, read_cases
 from pointop.errors import PointopError, UsageError, suggest
 from pointop.interfaces import Dataset
@@ -38,7 +38,7 @@ class Survey:
         self.problems += found
         return not any(problem.fatal for problem in found)
 
-    def require_sound(self) -> None:
+    def require_sound(self, exclude_key: str = "data.exclude") -> None:
         """Prints the warnings, and raises for anything that stops the work."""
         mild = [problem for problem in self.problems if not problem.fatal]
         for problem in mild[:SHOWN_PROBLEMS]:
@@ -50,7 +50,7 @@ class Survey:
             if len(fatal) > SHOWN_PROBLEMS:
                 lines.append(f"and {len(fatal) - SHOWN_PROBLEMS} more, which `pointop inspect` lists")
             if "exclude" in self.recipe.data.options and any(problem.where for problem in fatal):
-                lines.append("To leave a case out, add --set 'data.exclude=[NAME]'.")
+                lines.append(f"To leave a case out, add --set '{exclude_key}=[NAME]'.")
             raise PointopError("\n".join(lines))
 
 
@@ -81,6 +81,13 @@ def survey(stated: Layer, keep: bool = True, solved: bool = True) -> Survey:
         return result
     result.splits, method, problems = split_cases(cases, result.recipe.split_seed)
     result.add(problems)
+    if count := result.recipe.training.cases:
+        method += f"; {len(result.splits['train']) - count} more training cases are left out"
+        result.splits["train"] = fewer(result.splits["train"], count, result.recipe.split_seed)
+    elif not solved and not any(case.summary.fields or case.source.split for case in cases):
+        # Nothing can ever be tested on bare shapes, so stage 1 may have them all.
+        train, val, test = (result.splits[split] for split in SPLITS)
+        result.splits = {"train": train + test + val[HELD_OUT_SHAPES:], "val": val[:HELD_OUT_SHAPES], "test": []}
     recipe = result.recipe = assume_names(result.recipe, stated, cases)
     if not solved:
         physics = {key: getattr(recipe.physics, key) for key in ("symmetry", "fluid", "flow", "up")}

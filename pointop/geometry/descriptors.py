@@ -6,9 +6,11 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from pointop.geometry.surface import Surface, vector_areas
+from pointop.geometry.symmetry import fold, fold_bounds
 
 OUTLINE_POINTS = 8192
 INCLINATIONS = 13
+_EVEN_STEPS = {2: [0.7548776662, 0.5698402910], 3: [0.8191725134, 0.6710436067, 0.5497004779]}
 
 
 def outline(points: np.ndarray, bounds: np.ndarray) -> np.ndarray:
@@ -17,6 +19,17 @@ def outline(points: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     sides = np.ptp(bounds, axis=0)
     relative = (points - bounds[0]) / np.maximum(sides, 0.01 * sides.max() or 1)
     return np.sqrt(cdist(sensors, relative, "sqeuclidean").min(axis=1))
+
+
+def landmarks(surface: Surface, symmetry: int | None) -> np.ndarray:
+    """Lengths [2 dim + 2^dim + 16] that tell a shape from one a little different: its bounds, and distances to it."""
+    dim, bounds = surface.dim, fold_bounds(surface.bounds, symmetry)
+    scattered = (0.5 + np.arange(16)[:, None] * _EVEN_STEPS[dim]) % 1
+    sensors = bounds[0] + np.r_[list(product((0, 1), repeat=dim)), scattered] * np.ptp(bounds, axis=0)
+    points = fold(surface.sample(2048 if dim == 2 else 16384, np.random.default_rng(0)).positions, symmetry)
+    # The softening keeps the gaps between samples from showing at a sensor that touches the surface.
+    softening = (0.04 * np.ptp(bounds, axis=0).max()) ** 2
+    return np.r_[bounds.ravel(), np.sqrt(cdist(sensors, points, "sqeuclidean").min(axis=1) + softening)]
 
 
 def inclinations(surface: Surface, flow: np.ndarray) -> np.ndarray:

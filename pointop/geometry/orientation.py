@@ -2,6 +2,7 @@
 
 The winding in a file decides nothing. Simplices that meet in pairs are first made to agree, which gives patches;
 then each patch turns its more visible side outward. That also holds for half bodies, open shells and loose parts.
+In 2D, a loop inside another is a hole in it.
 """
 
 import numpy as np
@@ -9,16 +10,20 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from pointop.geometry.queries import winding_numbers
 from pointop.geometry.surface import Samples, Surface, unit, vector_areas
 
 VIEWS = 24
+PROBES = 32
 
 
 def orient(surface: Surface) -> tuple[Surface, bool]:
     """The surface with outward winding, and whether it is closed."""
-    patches, flips, closed = _patches(surface)
+    patches, flips, closed, paired = _patches(surface)
     surface = surface.flipped(flips) if flips.any() else surface
     patch_count = int(patches.max()) + 1
+    if paired and (patch_count == 1 or surface.dim == 2):
+        return _by_content(surface, patches, patch_count), closed
     samples = surface.sample(int(np.clip(8 * patch_count, 4096, 131072)), np.random.default_rng(0))
     # One could see through the gaps between the patches of a bare cloud, unless pixels are wider than those.
     resolved = min(len(samples.positions), surface.face_count) if surface.splats else len(samples.positions)
@@ -40,6 +45,24 @@ def orient(surface: Surface) -> tuple[Surface, bool]:
     return (surface.flipped(inward[patches]) if inward.any() else surface), closed
 
 
+def _by_content(surface: Surface, patches: np.ndarray, count: int) -> Surface:
+    """For patches [T] that are each closed, so that the sign of what they enclose tells their outside."""
+    centre, enclosed = surface.bounds.mean(axis=0), np.zeros(count)
+    for run, corners in surface.chunks():
+        enclosed += np.bincount(
+            patches[run], np.einsum("ti,ti->t", corners[:, 0] - centre, vector_areas(corners)), count
+        )
+    surface = surface.flipped(enclosed[patches] < 0) if (enclosed < 0).any() else surface
+    if count == 1:
+        return surface
+    # Loops that merely overlap are no holes, so the shallowest of a loop's probes decides.
+    order, sizes = np.argsort(patches, kind="stable"), np.bincount(patches)
+    probed = order[(sizes.cumsum() - sizes)[:, None] + np.arange(PROBES) * sizes[:, None] // PROBES]
+    corners = surface.points[surface.simplices[probed.ravel()]]
+    depths = winding_numbers(surface, corners.mean(axis=1) + 1e-6 * vector_areas(corners)).round()
+    return surface.flipped((np.abs(depths).reshape(count, -1).min(axis=1) % 2 == 1)[patches])
+
+
 def _welded(surface: Surface) -> np.ndarray:
     """Simplices [T, dim] in which points at the same place share an index."""
     keys = np.zeros(len(surface.points), np.uint64)
@@ -49,10 +72,13 @@ def _welded(surface: Surface) -> np.ndarray:
     return np.unique(keys, return_inverse=True)[1].astype(np.int32)[surface.simplices]
 
 
-def _patches(surface: Surface) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Each simplex's patch [T], the flips [T] that make every patch consistent, and whether no border is free."""
+def _patches(surface: Surface) -> tuple[np.ndarray, np.ndarray, bool, bool]:
+    """Each simplex's patch [T] and the flips [T] that make every patch consistent.
+
+    Then whether no border is free, and whether each joins exactly two simplices.
+    """
     if surface.splats:
-        return np.arange(surface.face_count), np.zeros(surface.face_count, bool), False
+        return np.arange(surface.face_count), np.zeros(surface.face_count, bool), False, False
     simplices = _welded(surface)
     count, dim = simplices.shape
     if dim == 2:
@@ -71,6 +97,7 @@ def _patches(surface: Surface) -> tuple[np.ndarray, np.ndarray, bool]:
     real = borders >= 0
     closed = not (starts[:-2] & starts[1:-1] & real).any()
     pairs = np.flatnonzero(starts[:-2] & ~starts[1:-1] & starts[2:] & real)
+    paired = 2 * len(pairs) == len(borders)
     del simplices, borders
     first, second = order[pairs].astype(np.int32), order[pairs + 1].astype(np.int32)
     del order, pairs
@@ -82,7 +109,7 @@ def _patches(surface: Surface) -> tuple[np.ndarray, np.ndarray, bool]:
     sides = _components(np.r_[one, one + total], np.r_[other + total, other], 2 * total).reshape(2, total)
     # A twisted patch, such as a Moebius strip, has no two sides: its regions then decide one by one.
     labels = np.where(sides[0] == sides[1], 2 * total + np.arange(total), sides.min(axis=0))
-    return np.unique(labels, return_inverse=True)[1][regions], (sides[0] > sides[1])[regions], closed
+    return np.unique(labels, return_inverse=True)[1][regions], (sides[0] > sides[1])[regions], closed, paired
 
 
 def _components(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:

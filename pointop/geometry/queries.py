@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from pointop.geometry.surface import Surface, unit
+from pointop.errors import PointopError
+from pointop.geometry.surface import Surface, lengths, unit
 
 EXACT_WINDING_UP_TO_SIMPLICES = 64
+MOST_TRIES_PER_POINT = 200
 
 
 def _arrays(surface: Surface, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -13,20 +15,39 @@ def _arrays(surface: Surface, points: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return surface.points - centre, np.ascontiguousarray(surface.simplices, np.int64), points - centre
 
 
-def is_inside(surface: Surface, points: np.ndarray) -> np.ndarray:
-    """[Q, dim] -> bool [Q], by the generalised winding number."""
+def winding_numbers(surface: Surface, points: np.ndarray) -> np.ndarray:
+    """[Q, dim] -> [Q]: how many times the surface wraps each point. Near an opening it is a fraction."""
     import igl
 
     exact = surface.dim == 2 or len(surface.simplices) <= EXACT_WINDING_UP_TO_SIMPLICES
     winding = igl.winding_number if exact else igl.fast_winding_number
-    return np.abs(winding(*_arrays(surface, points))) > 0.5
+    return winding(*_arrays(surface, points))
+
+
+def is_inside(surface: Surface, points: np.ndarray) -> np.ndarray:
+    """[Q, dim] -> bool [Q]."""
+    return np.abs(winding_numbers(surface, points)) > 0.5
+
+
+def points_inside(surface: Surface, count: int, rng: np.random.Generator) -> np.ndarray:
+    """[count, dim], spread uniformly."""
+    found = np.empty((0, surface.dim))
+    for _ in range(MOST_TRIES_PER_POINT):
+        tried = rng.uniform(*surface.bounds, (count, surface.dim))
+        if len(found := np.r_[found, tried[is_inside(surface, tried)]]) >= count:
+            return found[:count]
+    raise PointopError("A shape is too thin or too open to have points inside it. Set sampling.shape_from=surface.")
+
+
+def shortest_vectors(surface: Surface, points: np.ndarray) -> np.ndarray:
+    """From each point [Q, dim] to the nearest place on the surface: [Q, dim]."""
+    import igl
+
+    vertices, simplices, queries = _arrays(surface, points)
+    return igl.point_mesh_squared_distance(queries, vertices, simplices)[2] - queries
 
 
 def signed_distance(surface: Surface, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distance [Q], negative inside, and its gradient [Q, dim], which continues the normals into space."""
-    import igl
-
-    vertices, simplices, queries = _arrays(surface, points)
-    squared, _, closest = igl.point_mesh_squared_distance(queries, vertices, simplices)
-    sign = np.where(is_inside(surface, points), -1.0, 1.0)
-    return sign * np.sqrt(squared), sign[:, None] * unit(queries - closest)
+    vectors, sign = shortest_vectors(surface, points), np.where(is_inside(surface, points), -1.0, 1.0)
+    return sign * lengths(vectors), -sign[:, None] * unit(vectors)

@@ -96,7 +96,7 @@ def _run(
     """The outputs [rows, O] for the surface pool and for the volume pool, on the losses' scale."""
     rng, sampling = np.random.default_rng(0), maker.sampling
     device = next(network.parameters()).device
-    parts = [(pool.surface, sampling.surface_points), (pool.volume, sampling.volume_points)]
+    parts = pool.queried(sampling)
     covers = [None if rows is None else cover(len(rows), count, rng) for rows, count in parts]
     sums = [None if rows is None else np.zeros((len(rows), network.dims.outputs + 1)) for rows, _ in parts]
     total = max(len(each) for each in covers if each is not None)

@@ -7,15 +7,22 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-FIELD_METRICS = ("rel_l2", "mae", "rmse")
+FIELD_METRICS = ("rel_l2", "normalised_l2", "mae", "rmse")
 
 
-def field_errors(predicted: np.ndarray, truth: np.ndarray, offset: float = 0.0) -> dict[str, float | None]:
-    """Over all values [n, C] alike. `offset` is the level that the field is relative to, such as the atmosphere's."""
+def field_errors(
+    predicted: np.ndarray, truth: np.ndarray, mean: np.ndarray, offset: float = 0.0
+) -> dict[str, float | None]:
+    """Over all values [n, C] alike. `mean` [C] is the training mean, and `offset` a level such as the atmosphere's."""
     error = predicted.astype(float) - truth
-    size = float(np.linalg.norm(truth.astype(float) - offset))
+
+    def relative_to(level: np.ndarray | float) -> float | None:
+        size = float(np.linalg.norm(truth.astype(float) - level))
+        return float(np.linalg.norm(error)) / size if size else None  # a field of zeros has no relative error
+
     return {
-        "rel_l2": float(np.linalg.norm(error)) / size if size else None,  # a field of zeros has no relative error
+        "rel_l2": relative_to(offset),
+        "normalised_l2": relative_to(mean),
         "mae": float(np.abs(error).mean()),
         "rmse": float(np.sqrt((error**2).mean())),
     }

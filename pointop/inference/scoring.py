@@ -32,7 +32,7 @@ def score_cases(
         durations += seconds
     names = [target.name for target in model.schema.targets]
     report: dict[str, Any] = {"fields": {name: mean_errors([row["fields"][name] for row in rows]) for name in names}}
-    report["constant_mean"] = {name: mean_errors([guess[name] for guess in guesses])["rel_l2"] for name in names}
+    report["constant_mean"] = {name: mean_errors([guess[name] for guess in guesses]) for name in names}
     if model.config.drag:
         predicted, from_fields, truth = (np.array([row[key] for row in rows]) for key in ("cd", "cd_fields", "cd_true"))
         report["drag"] = drag_errors(predicted, truth, model.config.drag.training_mean)
@@ -55,11 +55,11 @@ def _score(model: Surrogate, stored: StoredCase, picture: Path | None) -> tuple[
     guesses = {}
     for target, (name, truth) in zip(model.schema.targets, truths.items()):
         real = case.surface.used_points if case.surface and truth.location == "point" else slice(None)
-        row["fields"][name] = field_errors(
-            predicted[truth.location][name][real], truth.values[real], physics.offset(name)
-        )
         mean = model.maker.physical(target, np.array(target.mean) / target.rms, conditions)
-        guesses[name] = field_errors(mean, truth.values[real], physics.offset(name))
+        row["fields"][name], guesses[name] = (
+            field_errors(values, truth.values[real], mean, physics.offset(name))
+            for values in (predicted[truth.location][name][real], mean)
+        )
     if frame:
         figures, true = outcome.figures(), stored.forces(physics).as_dict()
         for name in ("cd", "cl"):

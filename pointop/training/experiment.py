@@ -33,6 +33,7 @@ from pointop.training.finishing import finish_surrogate
 from pointop.training.interruption import Interrupted
 from pointop.training.loop import CHECKPOINT, fit, seconds_trained
 from pointop.training.reuse import check_reusable, load_shape_encoder, weights_digest
+from pointop.training.shape_picture import PICTURE, draw_shapes
 from pointop.training.shape_stage import ShapeStage, prepare_shapes
 from pointop.training.sizing import matched_width, with_width
 from pointop.training.stepping import Stage, Stepper
@@ -106,13 +107,19 @@ class _Experiment:
         if not (recipe.processor if self.solved else recipe.pretrainer):
             kind = "processor" if self.solved else "pretrainer"
             raise UsageError(f"The recipe needs a '{kind}'. Choices: {', '.join(registry().names(kind))}.")
-        if recipe.pretrainer and recipe.encoder and recipe.processor:
+        if recipe.pretraining.data and (self.reused or not recipe.pretrainer):
+            why = "the shape encoder is trained already" if self.reused else "the recipe has no pretrainer"
+            raise UsageError(f"Further shapes (--shapes, pretraining.data) would have no effect, since {why}.")
+        if recipe.training.encoder_rate and not recipe.pretrainer:
+            raise UsageError("training.encoder_rate fine-tunes a shape encoder, and the recipe has no pretrainer.")
+        if recipe.read_shape and recipe.encoder and recipe.processor:
             parts = (("encoder", recipe.encoder), ("processor", recipe.processor))
             if not any(registry().find(kind, spec.name).component.uses_tokens for kind, spec in parts):
                 fitting = [e.name for e in registry().entries if e.kind == "encoder" and e.component.uses_tokens]
                 raise UsageError(
                     f"Neither the encoder '{recipe.encoder.name}' nor the processor '{recipe.processor.name}' reads "
-                    f"shape tokens, so the pretrainer would have no effect. Use --encoder {' or '.join(fitting)}."
+                    f"shape tokens, so {'the pretrainer' if recipe.pretrainer else 'read_shape'} would have no effect. "
+                    f"Use --encoder {' or '.join(fitting)}."
                 )
 
     def run(self, out: str | PathLike[str] | None, resume: bool) -> Run:
@@ -209,13 +216,15 @@ class _Experiment:
         if self.shapes and first.steps is None:
             stepper = self._stepper(ShapeStage(self.shapes, recipe), first) if total else None
             first.steps = (
-                steps_for_seconds(stepper, share * left) if stepper else steps_for_epochs(first, len(self.shapes.names))
+                steps_for_seconds(stepper, share * left)
+                if stepper
+                else steps_for_epochs(first, self.shapes.training_count)
             )
         if self.fields and second.steps is None:
             if total:
                 stepper = self._stepper(FieldStage(self.fields, recipe, self._stand_in_encoder()), second)
                 scored = 2 * len(self.data.splits["val"]) + len(self.data.splits["test"])
-                scored *= clouds_to_predict(recipe.sampling.surface_points)
+                scored *= clouds_to_predict(recipe.sampling.surface_points or recipe.sampling.volume_points)
                 second.steps = steps_for_seconds(stepper, (1 - share) * left, scored)
             else:
                 second.steps = steps_for_epochs(second, self.fields.training_count)
@@ -230,7 +239,9 @@ class _Experiment:
             stage = FieldStage(self.fields, recipe, encoder.to(self.accelerator.device) if encoder else None)
             parameters = sum(parameter.numel() for parameter in stage.network.parameters())
             self._announce(stage, recipe.training, parameters)
-            progress = fit(self._stepper(stage, recipe.training), folder)
+            progress = fit(stepper := self._stepper(stage, recipe.training), folder)
+            if encoder and stage.validation_count:
+                results["loss_with_other_tokens"] = stepper.validate(stage.with_another_shape)["loss"]
             results |= {
                 "parameters": parameters,
                 "device": describe_device(self.accelerator.device),
@@ -259,6 +270,7 @@ class _Experiment:
                 update={"scores": scores | {"unseen_shapes": stage.validation_count}}
             )
             if self.accelerator.is_main_process:
+                draw_shapes(stage, folder / PICTURE)
                 save_model(ShapeEncoder(config, stage.pretrainer), folder / MODEL_FOLDER)
             self.accelerator.wait_for_everyone()
         return load_shape_encoder(folder)

@@ -1,8 +1,8 @@
 """Stage 2: the network learns the fields."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 import torch
@@ -20,10 +20,7 @@ from pointop.options import build
 from pointop.recipe import Recipe
 from pointop.shape_encoder import ShapeEncoder
 from pointop.training.stepping import Stage
-
-TOKEN_VIEWS = 4
-"""A frozen shape is encoded from this many different point sets, once each."""
-TOKEN_CACHE_BYTES = 1 << 30
+from pointop.training.tokens import TokenStore
 
 
 @dataclass(frozen=True)
@@ -49,26 +46,32 @@ class Example(Batch):
     cloud: Cloud
     truth: Tensor
     """[B, N, O], zero where a target has no values."""
+    shape: Tensor | None = None
+    """[B, P, dim], in the frame of a shape encoder that is being fine-tuned."""
 
 
 class FieldObjective(nn.Module):
     gain: Tensor
     shift: Tensor
 
-    def __init__(self, network: Network, maker: CloudMaker, recipe: Recipe) -> None:
+    def __init__(self, network: Network, maker: CloudMaker, recipe: Recipe, tuned_encoder: nn.Module | None) -> None:
         super().__init__()
-        self.network, self.columns = network, maker.schema.columns()
+        self.network, self.tuned_encoder, self.columns = network, tuned_encoder, maker.schema.columns()
         self.loss = build("loss", recipe.training.loss)
         for name, tensor in zip(("gain", "shift"), maker.output_map()):
             self.register_buffer(name, tensor, persistent=False)
 
     def forward(self, example: Example) -> dict[str, Tensor]:
-        cloud = example.cloud
+        cloud, truth = example.cloud, example.truth
+        if self.tuned_encoder is not None:
+            cloud.tokens = self.tuned_encoder(example.shape)
         prediction = torch.addcmul(self.shift, self.network(cloud), self.gain)
+        if self.loss.centred:
+            prediction, truth = prediction - self.shift, truth - self.shift
         losses = []
         for target, channels in self.columns:
             points = cloud.volume if target.location == "volume" else cloud.surface
-            losses.append(self.loss(prediction[:, points, channels], example.truth[:, points, channels]))
+            losses.append(self.loss(prediction[:, points, channels], truth[:, points, channels]))
         return {"loss": torch.stack(losses).mean(dim=0)}
 
 
@@ -82,28 +85,34 @@ class FieldStage(Stage):
         self.validation_count = len(data.cases) - data.training_count
         dims = data.maker.dims(shape_encoder)
         self.network = Network.of(recipe, dims)
-        self.module = FieldObjective(self.network, data.maker, recipe)
-        self.tokens = lru_cache(TOKEN_CACHE_BYTES // max(1, 4 * dims.token_count * dims.token_width))(self._tokens)
+        self.tokens, tuned = TokenStore(shape_encoder, data.pools) if shape_encoder else None, None
+        if shape_encoder and recipe.training.encoder_rate:
+            self.shape_encoder = deepcopy(shape_encoder)
+            self.shape_encoder.config = shape_encoder.config.having_seen(case.summary for case in data.cases)
+            tuned = self.shape_encoder.encoder
+        self.module = FieldObjective(self.network, data.maker, recipe, tuned)
         self.network.prepare(_TrainingClouds(self))
 
-    def _tokens(self, index: int, view: int) -> Tensor:
-        assert self.shape_encoder is not None
-        rng = np.random.default_rng([index, view])
-        return self.shape_encoder(
-            self.data.pools[index].open().shape_points(self.shape_encoder.config.points, rng)[None]
-        ).cpu()
+    def rates(self) -> list[tuple[nn.Module, float]]:
+        tuned = self.module.tuned_encoder
+        return [(self.network, 1.0), *([] if tuned is None else [(tuned, self.recipe.training.encoder_rate)])]
 
-    def example(self, index: int, rng: np.random.Generator) -> Example:
+    def example(self, index: int, rng: np.random.Generator, tokens_of: int | None = None) -> Example:
+        """With the shape tokens of the case `tokens_of`, if that is not to be its own."""
         maker, case, pool = self.data.maker, self.data.cases[index], self.data.pools[index].open()
         sampling, conditions = maker.sampling, case.values(self.recipe.conditions)
         surface, volume = (
-            None if rows is None else rows[draw(len(rows), count, rng)]
-            for rows, count in ((pool.surface, sampling.surface_points), (pool.volume, sampling.volume_points))
+            None if rows is None else rows[draw(len(rows), count, rng)] for rows, count in pool.queried(sampling)
         )
         shape_points = pool.shape_points(sampling.shape_points, rng)
         cloud = maker.cloud(pool, surface, volume, shape_points, conditions, self.network.search)
-        if self.shape_encoder:
-            cloud = replace(cloud, tokens=self.tokens(index, int(rng.integers(TOKEN_VIEWS))))
+        shape, encoded = None, index if tokens_of is None else tokens_of
+        if self.shape_encoder and self.module.tuned_encoder is not None:
+            config = self.shape_encoder.config
+            points = self.data.pools[encoded].open().shape_points(config.points, rng)
+            shape = torch.from_numpy(config.frame.normalise(points))[None]
+        elif self.tokens:
+            cloud.tokens = self.tokens(encoded, rng)
         truth = np.zeros((cloud.positions.shape[1], self.network.dims.outputs), np.float32)
         for rows, points, in_volume in ((surface, cloud.surface, False), (volume, cloud.volume, True)):
             here = [each for each in maker.schema.columns() if (each[0].location == "volume") == in_volume]
@@ -111,7 +120,13 @@ class FieldStage(Stage):
                 values = pool_values(pool, rows, {target.name: target.components for target, _ in here})
                 for target, channels in here:
                     truth[points, channels] = maker.scaled(target, values[target.name], conditions)
-        return Example(cloud, torch.from_numpy(truth)[None])
+        return Example(cloud, torch.from_numpy(truth)[None], shape)
+
+    def with_another_shape(self, index: int, rng: np.random.Generator) -> Example:
+        """A case with the tokens of a training case of another shape, if there is one."""
+        ids = [case.summary.shape_id for case in self.data.cases]
+        others = np.random.default_rng([1, index]).permutation(self.data.training_count)
+        return self.example(index, rng, next((int(other) for other in others if ids[other] != ids[index]), index))
 
     def ahead_of_time(self, batch: Batch) -> Batch:
         if isinstance(batch, Example) and not self.network.search.on_device:
@@ -121,7 +136,8 @@ class FieldStage(Stage):
 
     @property
     def replayable(self) -> bool:
-        return super().replayable and self.module.loss.replayable and not self.network.search.on_device
+        parts = [self.module.loss, *[self.shape_encoder] * (self.module.tuned_encoder is not None)]
+        return super().replayable and all(part.replayable for part in parts) and not self.network.search.on_device
 
 
 @dataclass(frozen=True)
@@ -137,4 +153,6 @@ class _TrainingClouds(Sequence[Cloud]):
         chosen = range(len(self))[index]
         if isinstance(chosen, range):
             return [self[each] for each in chosen]
-        return self.stage.example(chosen, np.random.default_rng(chosen)).cloud
+        rng = np.random.default_rng(chosen)
+        cloud = self.stage.example(chosen, rng).cloud
+        return replace(cloud, tokens=self.stage.tokens(chosen, rng)) if self.stage.tokens else cloud

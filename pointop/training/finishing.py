@@ -58,14 +58,22 @@ def _fitted_head(model: Surrogate, data: Survey, stage: FieldStage) -> Coefficie
     return head
 
 
+def _without_paths(data: Spec) -> Spec:
+    return Spec(
+        name=data.name, **{name: value for name, value in data.options.items() if name not in ("root", "exclude")}
+    )
+
+
 def _config(data: Survey, stage: FieldStage) -> SurrogateConfig:
     recipe, train, schema = data.recipe, data.splits["train"], stage.data.maker.schema
     pools, axis = stage.data.pools[: len(train)], recipe.physics.symmetry_axis
-    options = {name: value for name, value in recipe.data.options.items() if name not in ("root", "exclude")}
+    further = recipe.pretraining.data and _without_paths(recipe.pretraining.data)
+    pretraining = recipe.pretraining.model_copy(update={"data": further})
+    without_paths = {"data": _without_paths(recipe.data), "pretrained": None, "pretraining": pretraining}
     drags = [case.forces(recipe.physics).coefficients[0] for case in train if gives_forces(recipe.physics)]
     areas = [case.summary.area * (1 + case.summary.is_half(axis)) for case in train]
     return SurrogateConfig(
-        recipe=recipe.model_copy(update={"data": Spec(name=recipe.data.name, **options), "pretrained": None}),
+        recipe=recipe.model_copy(update=without_paths),
         folder_options=dict(data.dataset.folder_options),
         data_schema=schema,
         envelope=Envelope.of((pool.open() for pool in pools), areas),

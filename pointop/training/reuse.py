@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from pointop.data.cache import digest
+from pointop.data.likeness import leaked_shapes
 from pointop.data.survey import Survey
 from pointop.errors import PointopError, listing
 from pointop.inference.surrogate import Surrogate
@@ -32,10 +33,10 @@ def check_reusable(encoder: ShapeEncoder, data: Survey) -> None:
     if not 0.1 < summary.size / (2 * config.frame.scale) < 3:
         sizes = f"about {2 * config.frame.scale:.3g} long, and these are {summary.size:.3g}"
         raise PointopError(f"The shape encoder trained on bodies {sizes}. Pretrain on this data instead.")
-    # A test shape that is also a training shape of this run is no secret to begin with.
-    secret = {*config.seen_shapes} - {case.summary.shape_id for case in data.splits["train"] + data.splits["val"]}
-    if leaked := [case.name for case in data.splits["test"] if case.summary.shape_id in secret]:
+    if config.shape_from != (own := data.recipe.sampling.shape_from):
+        raise PointopError(f"The shape encoder needs sampling.shape_from={config.shape_from}, and this run has {own}.")
+    if leaked := sorted({case.name for case in leaked_shapes(config.seen_landmarks(), data.splits).values()}):
         raise PointopError(
-            f"The shape encoder has seen the shapes of these test cases: {listing(leaked)}. "
-            "Pretrain with the same split as this run."
+            f"The shape encoder has seen the shapes of these test cases: {listing(leaked)}. Pretrain on this run's "
+            "--data and split, with any further shapes as --shapes DIR, which leaves the test shapes out."
         )

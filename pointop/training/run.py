@@ -19,7 +19,8 @@ RECIPE, SPLIT, RESULTS, LOCK = "recipe.yaml", "split.json", "results.json", ".lo
 METRICS = "metrics.jsonl"
 RUNS = Path("runs")
 # Where things lie, and how often they are saved, has no bearing on the weights. Content is compared by digest.
-_MAY_CHANGE = ("data.root", "pretrained", "training.checkpoint_seconds", "pretraining.checkpoint_seconds")
+INCIDENTAL = ("data.root", "pretraining.data.root", "training.checkpoint_seconds", "pretraining.checkpoint_seconds")
+_MAY_CHANGE = (*INCIDENTAL, "pretrained")
 
 
 def require_usable(out: Path | None, resume: bool) -> None:

@@ -4,7 +4,7 @@ import math
 import zlib
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import lru_cache
@@ -41,6 +41,10 @@ class Stage(ABC):
     def example(self, index: int, rng: np.random.Generator) -> Batch:
         """A batch of one. Validation cases follow the training cases in the numbering."""
 
+    def rates(self) -> list[tuple[nn.Module, float]]:
+        """The parts of the module, each with its share of the learning rate."""
+        return [(self.module, 1.0)]
+
     def ahead_of_time(self, batch: Batch) -> Batch:
         """Does now, on the CPU, what the module would otherwise stop a GPU for."""
         return batch
@@ -73,13 +77,19 @@ class Stepper:
         self.runs_ahead = accelerator.device.type in ASYNCHRONOUS_DEVICES
         self.model = accelerator.prepare_model(stage.module)
         self.parameters = [parameter for parameter in stage.module.parameters() if parameter.requires_grad]
-        matrices = [parameter for parameter in self.parameters if parameter.ndim > 1]
-        others = [parameter for parameter in self.parameters if parameter.ndim <= 1]
-        groups = [{"params": matrices, "weight_decay": schedule.weight_decay}, {"params": others, "weight_decay": 0.0}]
         # A GPU does a small cloud's step many times faster than Python can launch it.
         self.replays = accelerator.device.type == "cuda" and accelerator.num_processes == 1 and stage.replayable
-        rate: Any = torch.zeros((), device=accelerator.device) if self.replays else 0.0
-        self.optimizer = torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=True, capturable=self.replays)
+        groups: list[dict[str, Any]] = [
+            {
+                "params": [each for each in part.parameters() if each.requires_grad and (each.ndim > 1) == matrices],
+                "weight_decay": schedule.weight_decay * matrices,
+                "lr": torch.zeros((), device=accelerator.device) if self.replays else 0.0,
+                "share": share,
+            }
+            for part, share in stage.rates()
+            for matrices in (True, False)
+        ]
+        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True, capturable=self.replays)
         self.update = Replayed(self._update, accelerator.device) if self.replays else self._update
         self.compiled = torch.compile(self.model) if schedule.compile else None
         self.has_stepped = False
@@ -129,7 +139,7 @@ class Stepper:
         if accelerator.device.type == "cuda":
             torch.cuda.manual_seed(seed)
         for group in self.optimizer.param_groups:
-            rate = one_cycle(step, schedule)
+            rate = group["share"] * one_cycle(step, schedule)
             group["lr"] = group["lr"].fill_(rate) if self.replays else rate
         if self.runs_ahead or self.compiled:  # the first few were loaded before the network had asked for anything
             batches = [self.stage.ahead_of_time(batch) for batch in batches]
@@ -158,13 +168,13 @@ class Stepper:
         return gather_object([value])
 
     @torch.no_grad()
-    def validate(self) -> dict[str, float]:
+    def validate(self, example_of: Callable[[int, np.random.Generator], Batch] | None = None) -> dict[str, float]:
         """The mean of each score over the validation cases, each counted once and always on the same points."""
         stage, accelerator = self.stage, self.accelerator
         stage.module.eval()
         rows = []
         for index in range(stage.validation_count)[accelerator.process_index :: accelerator.num_processes]:
-            example = stage.example(len(stage.names) + index, np.random.default_rng(index))
+            example = (example_of or stage.example)(len(stage.names) + index, np.random.default_rng(index))
             with autocast(accelerator.device, self.schedule.precision):
                 rows.append(
                     {name: float(score) for name, score in stage.module(example.to(accelerator.device)).items()}
