@@ -40,7 +40,7 @@ class Generated(Dataset):
         "quick": {
             "sampling": {"volume_points": 512, "shape_points": 256},
             "pretraining": {"shapes": 2000, "epochs": 20},
-            "training": {"epochs": 24, "batch_size": 4},
+            "training": {"epochs": 16, "batch_size": 4, "validations": 8},
         },
         "paper": {
             "sampling": {"volume_points": 4096, "shape_points": 2048, "shape_from": "inside"},
@@ -48,11 +48,12 @@ class Generated(Dataset):
             "training": _PAPER_SCHEDULE | {"epochs": 200, "accumulate": 10},
         },
     }
-    sizes = {
+    sizes = {  # which make the networks about equally large
+        "quick": {"mno": {"width": 48, "blocks": 2, "tokens": 16, "neighbors": 4}},
         "paper": {
             "transolver": {"width": 128, "blocks": 9, "heads": 4, "ratio": 4},
             "lno": {"tokens": 128, "blocks": 8, "heads": 4, "ratio": 4},
-        }
+        },
     }
 
     def __init__(

@@ -25,14 +25,15 @@ class Attention(nn.Module):
         self.key_value = Linear(width, 2 * inner, bias=qkv_bias)
         self.output = Linear(inner, width)
 
-    def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, context: Tensor | None = None, bias: Tensor | None = None) -> Tensor:
+        """`bias` [B, 1 or heads, N, M] is added to the logits."""
         key, value = map(self._heads, self.key_value(x if context is None else context).chunk(2, dim=-1))
 
         def attend(tile: Tensor) -> Tensor:
-            attended = F.scaled_dot_product_attention(self._heads(self.query(tile)), key, value)
+            attended = F.scaled_dot_product_attention(self._heads(self.query(tile)), key, value, bias)
             return self.output(attended.transpose(1, 2).flatten(2))
 
-        return by_tiles(attend, x)
+        return by_tiles(attend, x) if bias is None else attend(x)
 
     def _heads(self, x: Tensor) -> Tensor:
         return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
@@ -52,8 +53,9 @@ class AttentionBlock(nn.Module):
         self.feed_forward = feed_forward
         self.drop_path = drop_path
 
-    def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, context: Tensor | None = None, bias: Tensor | None = None) -> Tensor:
         contexts = [self.context_norm(context)] if self.context_norm else []
+        contexts += [] if bias is None else [bias]
         x = x + self._dropped(self.attention(self.attention_norm(x), *contexts))
         return x + self._dropped(by_tiles(lambda tile: self.feed_forward(self.feed_forward_norm(tile)), x))
 

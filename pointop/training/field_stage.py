@@ -1,6 +1,5 @@
 """Stage 2: the network learns the fields."""
 
-from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
@@ -19,6 +18,7 @@ from pointop.model import Network
 from pointop.options import build
 from pointop.recipe import Recipe
 from pointop.shape_encoder import ShapeEncoder
+from pointop.training.clouds_to_prepare import CloudsToPrepare
 from pointop.training.stepping import Stage
 from pointop.training.tokens import TokenStore
 
@@ -91,7 +91,11 @@ class FieldStage(Stage):
             self.shape_encoder.config = shape_encoder.config.having_seen(case.summary for case in data.cases)
             tuned = self.shape_encoder.encoder
         self.module = FieldObjective(self.network, data.maker, recipe, tuned)
-        self.network.prepare(_TrainingClouds(self))
+        self.network.prepare(CloudsToPrepare(self._cloud, len(self.names)))
+
+    def _cloud(self, index: int, rng: np.random.Generator) -> Cloud:
+        cloud = self.example(index, rng).cloud
+        return replace(cloud, tokens=self.tokens(index, rng)) if self.tokens else cloud
 
     def rates(self) -> list[tuple[nn.Module, float]]:
         tuned = self.module.tuned_encoder
@@ -138,21 +142,3 @@ class FieldStage(Stage):
     def replayable(self) -> bool:
         parts = [self.module.loss, *[self.shape_encoder] * (self.module.tuned_encoder is not None)]
         return super().replayable and all(part.replayable for part in parts) and not self.network.search.on_device
-
-
-@dataclass(frozen=True)
-class _TrainingClouds(Sequence[Cloud]):
-    """One cloud for each training case, made when asked for."""
-
-    stage: FieldStage
-
-    def __len__(self) -> int:
-        return len(self.stage.names)
-
-    def __getitem__(self, index):  # type: ignore[no-untyped-def]
-        chosen = range(len(self))[index]
-        if isinstance(chosen, range):
-            return [self[each] for each in chosen]
-        rng = np.random.default_rng(chosen)
-        cloud = self.stage.example(chosen, rng).cloud
-        return replace(cloud, tokens=self.stage.tokens(chosen, rng)) if self.stage.tokens else cloud

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from pointop.cloud import Shapes
+from pointop.cloud import Cloud, Shapes
 from pointop.data.cache import Built, Entry, cache_root, cached, digest
 from pointop.data.pool import draw
 from pointop.data.schema import Frame
@@ -18,10 +18,12 @@ from pointop.geometry.order import spatial_order
 from pointop.geometry.queries import points_inside
 from pointop.geometry.surface import Surface
 from pointop.geometry.symmetry import fold, fold_bounds, whole
+from pointop.options import build
 from pointop.progress import track
 from pointop.recipe import Recipe
 from pointop.registry import registry
 from pointop.shape_encoder import ShapeEncoderConfig
+from pointop.training.clouds_to_prepare import CloudsToPrepare
 from pointop.training.shape_sources import Shape, choose_shapes
 from pointop.training.stepping import Stage
 
@@ -83,7 +85,7 @@ def _label(shape: Shape, root: Path, recipe: Recipe, frame: Frame, domain: np.nd
     plugin = registry().find("pretrainer", recipe.pretrainer.name)
     counts = DEPTH * recipe.sampling.shape_points, DEPTH * recipe.pretraining.queries
 
-    def build() -> Built:
+    def labels() -> Built:
         surface = shape.surface(physics)
         # Seeded by the shape itself: with shared queries a network could learn the queries in place of the field.
         rng = np.random.default_rng(int(digest(np.float32([*surface.bounds.ravel(), surface.area])), 16))
@@ -97,7 +99,7 @@ def _label(shape: Shape, root: Path, recipe: Recipe, frame: Frame, domain: np.nd
         return {"points": frame.normalise(points[spatial_order(points)]), "queries": labelled}, {}
 
     settings = (plugin.name, plugin.code_digest, counts, domain, axis, physics.fluid, shape_from)
-    return cached(root, digest("shape", shape.content, *settings), build)
+    return cached(root, digest("shape", shape.content, *settings), labels)
 
 
 class ShapeStage(Stage):
@@ -108,6 +110,12 @@ class ShapeStage(Stage):
         self.pretrainer = self.module = data.config.build_pretrainer()
         self.names = [shape.name for shape in data.shapes[: data.training_count]]
         self.validation_count = len(data.shapes) - data.training_count
+        with torch.no_grad():
+            self.pretrainer.prepare(CloudsToPrepare(self._cloud, len(self.names)))
+
+    def _cloud(self, index: int, rng: np.random.Generator) -> Cloud:
+        points = self.example(index, rng).points
+        return Cloud.of(points, points[..., :0], build("search", self.recipe.sampling.search))
 
     def example(self, index: int, rng: np.random.Generator) -> Shapes:
         entry, config = self.data.entries[index], self.data.config
