@@ -13,6 +13,7 @@ from pointop.geometry.descriptors import inclinations
 from pointop.geometry.order import spatial_order
 from pointop.geometry.orientation import orient
 from pointop.geometry.polygons import triangulate
+from pointop.geometry.queries import winding_numbers
 from pointop.geometry.silhouette import projected_area
 from pointop.geometry.splats import fills_space, splat_surface
 from pointop.geometry.surface import unit
@@ -156,3 +157,14 @@ def test_clouds_have_no_repeats_and_cover_their_pool(size, count):
     assert set(clouds.ravel()) == set(range(size))
     for cloud in (*clouds, draw(size, count, RNG(0))):
         assert len(set(cloud)) == len(cloud) == min(size, count)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_winding_numbers_of_tangled_loops_are_the_sums_of_their_angles(seed):
+    rng = np.random.default_rng(seed)
+    corners, points = rng.integers(0, 9, (30, 2)) + 0.0, np.c_[rng.uniform(-1, 9, 500), rng.integers(0, 17, 500) / 2]
+    loops = Surface.from_simplices(corners, np.c_[np.arange(30), rng.permutation(30)])
+    start, end = ((corners[loops.simplices] - points[:, None, None]) @ [1, 1j]).transpose(2, 0, 1)
+    angles = np.angle(end / start)
+    clear = (np.abs(angles) < 3.14).all(axis=1)  # the others lie on a segment
+    assert winding_numbers(loops, points)[clear] == pytest.approx(angles[clear].sum(axis=1) / (2 * np.pi), abs=1e-9)

@@ -26,6 +26,8 @@ def pretrain(
     as_json: o.Json = False,
 ) -> None:
     """Train a shape encoder on shapes alone (stage 1)."""
+    if shapes and not (data or recipe):  # they are not meant to join the bundled data's
+        data, shapes = shapes, None
     flags = o.stated(
         data={"source": data, "files": files, "patches": patch},
         physics={"symmetry": symmetry},

@@ -29,7 +29,7 @@ def _components(recipe: Dump) -> str:
 
 def _defaults(recipe: Dump) -> dict[str, Any]:
     bare = {key: recipe[key] for key in ("preset", "data")}
-    bare |= {key: recipe[key]["name"] for key in ("processor", "pretrainer") if recipe[key]}
+    bare |= {key: {"name": recipe[key]["name"]} for key in ("processor", "pretrainer") if recipe[key]}
     try:
         return flattened(resolved(complete(bare)).model_dump(mode="json"))
     except PointopError:  # its plugin is not installed here

@@ -97,7 +97,7 @@ class CloudMaker:
 
     def _features(self, pool: Pool, rows: np.ndarray, surface_count: int) -> np.ndarray:
         schema, wanted = self.schema, self.sampling.features
-        columns = [np.empty((len(rows), 0))]
+        columns: list[np.ndarray] = [np.empty((len(rows), 0))]
         if "normals" in wanted and schema.has_surface:
             columns.append(pool.directions(rows))
         if schema.has_surface and schema.has_volume:

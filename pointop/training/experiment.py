@@ -24,15 +24,15 @@ from pointop.files import write_json
 from pointop.layering import Layer, RecipeLike, as_layer, complete, merge, resolved
 from pointop.progress import console, say
 from pointop.recipe import Recipe, Schedule
-from pointop.registry import registry
 from pointop.shape_encoder import ShapeEncoder
 from pointop.training import run
 from pointop.training.budget import steps_for_epochs, steps_for_seconds
+from pointop.training.consistency import require_consistent
 from pointop.training.field_stage import FieldStage, prepare_fields
 from pointop.training.finishing import finish_surrogate
 from pointop.training.interruption import Interrupted
 from pointop.training.loop import CHECKPOINT, fit, seconds_trained
-from pointop.training.reuse import check_reusable, load_shape_encoder, weights_digest
+from pointop.training.reuse import check_reusable, load_shape_encoder, weights_digest, with_reused_encoder
 from pointop.training.shape_picture import PICTURE, draw_shapes
 from pointop.training.shape_stage import ShapeStage, prepare_shapes
 from pointop.training.sizing import matched_width, with_width
@@ -85,42 +85,9 @@ class _Experiment:
 
     def __init__(self, stated: Layer, device: str, solved: bool) -> None:
         self.started, self.solved = time.monotonic(), solved
-        self.stated, self.reused = self._with_reused_encoder(complete(stated))
-        self._check_components(resolved(self.stated))
+        self.stated, self.reused = with_reused_encoder(complete(stated), solved)
+        require_consistent(resolved(self.stated), solved)
         self.accelerator = accelerator_on(choose_device(device))
-
-    def _with_reused_encoder(self, stated: Layer) -> tuple[Layer, ShapeEncoder | None]:
-        name = (stated.get("pretrainer") or {}).get("name") if isinstance(stated.get("pretrainer"), dict) else None
-        names_a_folder = name and name not in registry().names("pretrainer") and (Path(name).exists() or "/" in name)
-        if not (path := name if names_a_folder else stated.get("pretrained")):
-            return stated, None
-        if not self.solved:
-            raise UsageError(f"pretrain takes a pretrainer's name. {path} is trained already; give it to train.")
-        encoder = load_shape_encoder(Path(str(path)))
-        own = encoder.config.pretrainer.model_dump()
-        asked = {key: value for key, value in (stated.get("pretrainer") or {}).items() if key != "name"}
-        if any(own.get(key) != value for key, value in asked.items()):
-            raise UsageError(f"The encoder in {path} is trained already, so its options cannot be set.")
-        return stated | {"pretrainer": own, "pretrained": str(Path(str(path)).absolute())}, encoder
-
-    def _check_components(self, recipe: Recipe) -> None:
-        if not (recipe.processor if self.solved else recipe.pretrainer):
-            kind = "processor" if self.solved else "pretrainer"
-            raise UsageError(f"The recipe needs a '{kind}'. Choices: {', '.join(registry().names(kind))}.")
-        if recipe.pretraining.data and (self.reused or not recipe.pretrainer):
-            why = "the shape encoder is trained already" if self.reused else "the recipe has no pretrainer"
-            raise UsageError(f"Further shapes (--shapes, pretraining.data) would have no effect, since {why}.")
-        if recipe.training.encoder_rate and not recipe.pretrainer:
-            raise UsageError("training.encoder_rate fine-tunes a shape encoder, and the recipe has no pretrainer.")
-        if recipe.read_shape and recipe.encoder and recipe.processor:
-            parts = (("encoder", recipe.encoder), ("processor", recipe.processor))
-            if not any(registry().find(kind, spec.name).component.uses_tokens for kind, spec in parts):
-                fitting = [e.name for e in registry().entries if e.kind == "encoder" and e.component.uses_tokens]
-                raise UsageError(
-                    f"Neither the encoder '{recipe.encoder.name}' nor the processor '{recipe.processor.name}' reads "
-                    f"shape tokens, so {'the pretrainer' if recipe.pretrainer else 'read_shape'} would have no effect. "
-                    f"Use --encoder {' or '.join(fitting)}."
-                )
 
     def run(self, out: str | PathLike[str] | None, resume: bool) -> Run:
         main, folder = self.accelerator.is_main_process, None if out is None else Path(out)

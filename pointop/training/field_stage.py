@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -113,8 +114,8 @@ class FieldStage(Stage):
         shape, encoded = None, index if tokens_of is None else tokens_of
         if self.shape_encoder and self.module.tuned_encoder is not None:
             config = self.shape_encoder.config
-            points = self.data.pools[encoded].open().shape_points(config.points, rng)
-            shape = torch.from_numpy(config.frame.normalise(points))[None]
+            view = self.data.pools[encoded].open().shape_points(config.points, rng)
+            shape = torch.from_numpy(config.frame.normalise(view))[None]
         elif self.tokens:
             cloud.tokens = self.tokens(encoded, rng)
         truth = np.zeros((cloud.positions.shape[1], self.network.dims.outputs), np.float32)
@@ -140,5 +141,5 @@ class FieldStage(Stage):
 
     @property
     def replayable(self) -> bool:
-        parts = [self.module.loss, *[self.shape_encoder] * (self.module.tuned_encoder is not None)]
+        parts: list[Any] = [self.module.loss, *[self.shape_encoder] * (self.module.tuned_encoder is not None)]
         return super().replayable and all(part.replayable for part in parts) and not self.network.search.on_device

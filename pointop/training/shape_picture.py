@@ -18,8 +18,6 @@ SHOWN, PIXELS = 4, 200
 
 class Section(NamedTuple):
     title: str
-    plane: list[int]
-    """The axes that point right and up."""
     extent: tuple[float, ...]
     truth: np.ndarray
     """[rows, columns, C], as is `learned`."""
@@ -27,7 +25,7 @@ class Section(NamedTuple):
 
 
 def _planes(stage: ShapeStage) -> list[list[int]]:
-    """In 3D, the view from the side and that from above."""
+    """The axes that point right and up: in 3D, for the view from the side and for that from above."""
     if stage.data.config.dim == 2:
         return [[0, 1]]
     flow, up = ("xyz".index(direction[1]) for direction in (stage.recipe.physics.flow, stage.recipe.physics.up))
@@ -42,20 +40,20 @@ def _sections(stage: ShapeStage) -> Iterator[Section]:
     if axis is not None:
         domain[0, axis] = -domain[1, axis]
     sizes = np.ceil(PIXELS * np.ptp(domain, axis=0) / np.ptp(domain, axis=0).max()).astype(int) + 1
+    lines = [np.linspace(low, high, size) for low, high, size in zip(*domain, sizes)]
     first = data.training_count if stage.validation_count else 0
     for index in range(first, len(data.shapes))[: SHOWN // len(planes)]:
         shape, points = data.shapes[index], stage.example(index, np.random.default_rng(index)).points.to(device)
         surface = shape.surface(physics)
         for plane in planes:
             grid = np.tile(surface.bounds.mean(axis=0), (*sizes[plane[::-1]], 1))
-            grid[..., plane] = np.stack(np.meshgrid(*(np.linspace(*domain[:, a], sizes[a]) for a in plane)), axis=-1)
+            grid[..., plane] = np.stack(np.meshgrid(*(lines[each] for each in plane)), axis=-1)
             queries = frame.normalise(fold(grid.reshape(-1, surface.dim), axis))
             if (learned := stage.pretrainer.reconstruct(points, torch.from_numpy(queries)[None].to(device))) is None:
                 return
             fields = proxy_field(stage.recipe, frame, surface, queries), learned[0].float().cpu().numpy()
-            yield Section(
-                shape.name, plane, tuple(domain[:, plane].T.ravel()), *(f.reshape(*grid.shape[:2], -1) for f in fields)
-            )
+            title = f"{shape.name}, {'xyz'[plane[0]]}-{'xyz'[plane[1]]}" if len(planes) > 1 else shape.name
+            yield Section(title, tuple(domain[:, plane].T.ravel()), *(f.reshape(*grid.shape[:2], -1) for f in fields))
 
 
 def draw_shapes(stage: ShapeStage, path: Path) -> None:
@@ -81,9 +79,7 @@ def draw_shapes(stage: ShapeStage, path: Path) -> None:
             place: dict[str, Any] = {"origin": "lower", "extent": section.extent}
             images = [axes.imshow(field, **place, **scale) for axes, field in zip(column, fields)]
             images.append(column[2].imshow(error, "magma_r", vmin=0, vmax=max(e.max() for e in errors), **place))
-            column[0].set_title(
-                section.title + f", {'xyz'[section.plane[0]]}-{'xyz'[section.plane[1]]}" * (stage.data.config.dim == 3)
-            )
+            column[0].set_title(section.title)
         for axes, label in zip(grid[:, 0], ("true", "reconstructed", "error")):
             axes.set_ylabel(label)
         figure.colorbar(images[0], ax=grid[:2], label="|proxy field|" if is_vector else "proxy field", pad=0.02)

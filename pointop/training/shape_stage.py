@@ -88,7 +88,7 @@ def _label(shape: Shape, root: Path, recipe: Recipe, frame: Frame, domain: np.nd
     def labels() -> Built:
         surface = shape.surface(physics)
         # Seeded by the shape itself: with shared queries a network could learn the queries in place of the field.
-        rng = np.random.default_rng(int(digest(np.float32([*surface.bounds.ravel(), surface.area])), 16))
+        rng = np.random.default_rng(int(digest(np.array([*surface.bounds.ravel(), surface.area], np.float32)), 16))
         points = fold(surface.sample(counts[0], rng).positions, axis)
         uniform = rng.uniform(domain[0], domain[1], (counts[1], surface.dim))
         near = rng.choice(points, counts[1]) + rng.normal(0, NEAR * frame.scale, uniform.shape)
