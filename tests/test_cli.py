@@ -29,7 +29,7 @@ def test_train_ends_with_commands_that_work(cli):
 
 def test_list(cli):
     rows = cli("list", "--json").json
-    assert {"kind": "operator", "name": "local", "plugin": "pointop_mno"}.items() <= rows[2].items()
+    assert ("operator", "local", "pointop_mno") in [(row["kind"], row["name"], row["plugin"]) for row in rows]
     assert "neighbors=16" in cli("list", "operators").out
     assert "Did you mean 'processors'?" in cli("list", "procesors").err
 

@@ -96,7 +96,7 @@ def test_a_full_disk_at_each_file_in_turn(recipe, uninterrupted, monkeypatch):
             break
         except OSError:
             continue
-    assert len(failed) == 16
+    assert len(failed) == 17
     assert outcome("run") == uninterrupted
 
 

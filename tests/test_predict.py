@@ -242,7 +242,9 @@ def test_eval_scores_what_predict_gives_over_all_faces(trained, runs, cli):
     truth = pv.read(runs / "run_014/surface.vtp")
     error = trained.load().predict([truth, runs / "run_014/volume.vtp"], velocity=34).fields["p"] - truth["p"]
     expected = [np.linalg.norm(error) / np.linalg.norm(truth["p"]), np.abs(error).mean(), np.sqrt((error**2).mean())]
-    assert list(report["cases"][0]["fields"]["p"].values()) == pytest.approx(expected, rel=1e-4)
+    assert [report["cases"][0]["fields"]["p"][key] for key in ("rel_l2", "mae", "rmse")] == pytest.approx(
+        expected, rel=1e-4
+    )
     assert report["fields"]["p"]["mae"] == pytest.approx(
         np.mean([case["fields"]["p"]["mae"] for case in report["cases"]])
     )

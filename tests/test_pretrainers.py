@@ -100,7 +100,7 @@ def shapes():
 def test_loss_and_iou_are_those_of_equation_4(vae, shapes):
     scores = vae.eval()(shapes)
     mean, log_variance = vae.encoder.posterior(shapes.points)
-    uniform, near = (vae.decoder(mean, vae.encoder.embed(q)).sigmoid() for q in (shapes.uniform, shapes.near))
+    uniform, near = (vae.reconstruct(shapes.points, q) for q in (shapes.uniform, shapes.near))
 
     def entropy(p, o):
         return -(o * p.log() + (1 - o) * (1 - p).log()).mean(dim=(1, 2))
@@ -129,3 +129,13 @@ def test_the_loss_of_a_distance_field_is_its_mean_error_in_tenths(name):
     pairs = ((shapes.uniform, shapes.uniform_values), (shapes.near, shapes.near_values))
     uniform, near = ((vae.reconstruct(shapes.points, at) - truth).square().sum(2).sqrt().mean(1) for at, truth in pairs)
     torch.testing.assert_close(vae(shapes)["loss"], 10 * (uniform + 0.1 * near))
+
+
+def test_anchors_start_on_the_shapes_and_favour_what_is_near(vae, shapes):
+    search, anchors = pointop.build("search", "kdtree"), vae.encoder.anchors
+    with torch.no_grad():
+        vae.prepare([pointop.Cloud.of(points[None], points[None], search) for points in shapes.points])
+    assert (anchors.places[:, None] == shapes.points.flatten(0, 1)).all(dim=-1).any(dim=1).all()
+    wanted = -torch.cdist(shapes.near, anchors.places[None]).square() * anchors.log_sharpness.exp()
+    torch.testing.assert_close(anchors(shapes.near)[:, 0], wanted, atol=1e-4, rtol=1e-4)
+    assert torch.equal(vae.encoder(shapes.points)[1, :, 16:19], anchors.places)

@@ -98,8 +98,10 @@ def test_a_closed_core_obeys_its_magnetic_circuit(monkeypatch, density):
     core = inductor.Core(centre=0.004, window=0.03, leg=0.004, depth=0.01, height=0.05, yoke=0.004, gap=0.0)
     turns, path = density * 0.026 * 0.096, 2 * 0.034 + 2 * 0.104 - 4 * 0.44 * 0.004  # a corner counts 0.56 of its width
     wanted = brentq(lambda b: b * 0.45 / (MU_0 * 1999) / (0.45 - b) * path - turns, 0, 0.44999)
-    _, _, found = magnetostatic.flux_density(inductor.octant_of(core, 0.004), np.array([[0.001, 0.004, 0.001]]))[0]
-    assert found == pytest.approx(wanted, rel=0.05)
+    legs = np.array([[0.001, 0.004, 0.001], [0.036, 0.004, 0.001]])
+    up, down = magnetostatic.flux_density(inductor.octant_of(core, 0.004), legs)[:, 2] * [1, -1]
+    assert up > down  # some flux returns through the air, which the circuit leaves out
+    assert (up + down) / 2 == pytest.approx(wanted, rel=0.05)
 
 
 @pytest.mark.parametrize(

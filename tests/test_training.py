@@ -34,6 +34,7 @@ def test_the_main_job_learns_and_leaves_a_whole_run(ahmed_run):
         "split.json",
         "results.json",
         "test_case.png",
+        "pretrain/shapes.png",
         *stage,
         *(f"pretrain/{n}" for n in stage),
     }

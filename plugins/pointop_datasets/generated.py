@@ -22,6 +22,7 @@ Samples = dict[str, np.ndarray]
 """Under "mesh" and "uniform", rows [n, dim + 1] of a position and the field there."""
 Count = Annotated[int, Limits(ge=0, le=MAX_CASES // len(SPLITS))]
 
+_SMALL_OPERATORS = [{"name": "global", "tokens": 16}, {"name": "local", "neighbors": 4}, "micro"]
 _PAPER_SCHEDULE = {"batch_size": 100, "learning_rate": 1e-3}
 
 
@@ -49,7 +50,7 @@ class Generated(Dataset):
         },
     }
     sizes = {  # which make the networks about equally large
-        "quick": {"mno": {"width": 48, "blocks": 2, "tokens": 16, "neighbors": 4}},
+        "quick": {"mno": {"width": 48, "blocks": 2, "operators": _SMALL_OPERATORS}},
         "paper": {
             "transolver": {"width": 128, "blocks": 9, "heads": 4, "ratio": 4},
             "lno": {"tokens": 128, "blocks": 8, "heads": 4, "ratio": 4},

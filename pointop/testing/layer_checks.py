@@ -170,7 +170,7 @@ def fits_one_case(subject: Subject) -> None:
     for _ in range(FIT_STEPS):
         loss = rig(example)[1]
         losses.append(loss.item())
-        if losses[-1] < FIT_SHARE * min(losses[0], 1.0):  # a constant field has a loss near 1
+        if losses[-1] < FIT_SHARE * min(losses[0], rig.loss_of_a_constant):
             return
         optimizer.zero_grad()
         loss.backward()

@@ -25,6 +25,8 @@ class Rig(nn.Module, ABC):
     """A component with whatever it needs around it."""
 
     component: Any
+    loss_of_a_constant = torch.inf
+    """Where that is known."""
 
     @abstractmethod
     def example(self, batch: int, points: int, seed: int) -> Any:
@@ -53,6 +55,8 @@ def _require_shape(what: str, value: Any, axes: str, *shape: int) -> Tensor:
 
 class NetworkRig(Rig):
     """A processor between its own encoder and decoder, or another layer between plain ones."""
+
+    loss_of_a_constant = 1.0
 
     def __init__(self, kind: str, spec: Spec, preset: str, dims: Dims) -> None:
         super().__init__()
