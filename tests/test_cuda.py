@@ -34,18 +34,19 @@ def stepper_of(recipe, replays):
 @pytest.mark.parametrize("name", PROCESSORS)
 def test_replayed_steps_equal_plain_ones(name):
     results = []
-    for replays in (True, False):
+    for replays in (True, False, False):
         stepper = stepper_of(AHMED | {"processor": name}, replays)
         before = parameters_to_vector(stepper.parameters).detach()
         losses = torch.stack([stepper.step(*each)[0] for each in enumerate(stepper.feed(range(12)))])
         results.append((losses, parameters_to_vector(stepper.parameters).detach() - before))
         assert stepper.replays == replays and (not replays or stepper.update.graph is not None)
-    (losses, change), (plain_losses, plain_change) = results
+    (losses, change), (plain_losses, plain_change), (_, repeated_change) = results
     torch.testing.assert_close(losses, plain_losses, rtol=0.01, atol=0)
-    assert (change - plain_change).norm() < 0.2 * plain_change.norm()  # sums by atomics differ from run to run
+    chance = (repeated_change - plain_change).norm()  # sums by atomics differ from run to run
+    assert (change - plain_change).norm() < min(2 * chance + 0.1 * plain_change.norm(), 0.4 * plain_change.norm())
 
 
-@pytest.mark.parametrize("name", [*PROCESSORS, "occ-vae"])
+@pytest.mark.parametrize("name", [*PROCESSORS, *registry().names("pretrainer")])
 def test_it_is_sound_on_a_gpu(name):
     pointop.testing.assert_sound(name, device="cuda")
 
@@ -69,9 +70,13 @@ def test_a_step_that_is_not_replayed_never_waits_for_the_gpu(monkeypatch, option
     assert error(pointop.train(merge(AHMED, {"processor": options}), device="cuda").results["val"]) < 0.35
 
 
-def test_both_stages_train_and_the_model_scores_the_same_on_a_cpu():
-    recipe = merge(AHMED, {"pretrainer": "occ-vae", "pretraining": {"shapes": 16, "epochs": 4}})
-    run = pointop.train(recipe, device="cuda")
+@pytest.mark.parametrize("rate", [0, 0.1])
+def test_both_stages_train_and_the_model_scores_the_same_on_a_cpu(rate):
+    stages = {"pretraining": {"shapes": 16, "epochs": 12}, "training": {"encoder_rate": rate}}
+    run = pointop.train(merge(AHMED, {"pretrainer": "occ-vae"}, stages), device="cuda")
+    assert run.results["pretraining"]["iou"] > 0.8
+    tuned, first = run.load("cpu").shape_encoder, pointop.load(run.folder / "pretrain", "cpu")
+    assert torch.equal(tuned.encoder.seeds, first.encoder.seeds) == (rate == 0)
     assert error(run.results["val"]) < 0.35
     on_cpu = pointop.evaluate(run.load("cpu"), "ahmed", split="val")
     assert error(on_cpu) == pytest.approx(error(run.results["val"]), rel=0.02)
