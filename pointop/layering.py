@@ -173,10 +173,10 @@ def with_absolute_roots(layer: Layer) -> Layer:
 
 def complete(stated: Layer) -> Layer:
     """What the user stated, on top of what the data set and the preset say."""
-    if not isinstance(stated.get("data"), dict):
-        raise UsageError("The recipe needs 'data': the name of a data set, or a folder of runs.")
     stated = with_absolute_roots(stated)
-    dataset = registry().find("dataset", str(stated["data"].get("name"))).component
+    if not isinstance(stated.get("data"), dict) or not stated["data"].get("name"):
+        raise UsageError("The recipe needs 'data': the name of a data set, or a folder of runs.")
+    dataset = registry().find("dataset", str(stated["data"]["name"])).component
     preset = stated.get("preset", dataset.recipe.get("preset", Recipe.model_fields["preset"].default))
     if preset not in (known := [*PRESETS, *dataset.recipes]):
         raise UsageError(f"There is no preset '{preset}'. {suggest(str(preset), known)}")
