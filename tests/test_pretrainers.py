@@ -8,6 +8,7 @@ import pointop
 from flows import circle, ellipsoid, surface_of
 from pointop import Dims, Shapes, Surface
 from pointop.geometry.orientation import orient
+from pointop.nn import Attention
 from pointop.testing import examples
 from pointop_pretrainers.fields import OccupancyVAE, ShortestVectorVAE, SignedDistanceVAE
 
@@ -139,3 +140,11 @@ def test_anchors_start_on_the_shapes_and_favour_what_is_near(vae, shapes):
     wanted = -torch.cdist(shapes.near, anchors.places[None]).square() * anchors.log_sharpness.exp()
     torch.testing.assert_close(anchors(shapes.near)[:, 0], wanted, atol=1e-4, rtol=1e-4)
     assert torch.equal(vae.encoder(shapes.points)[1, :, 16:19], anchors.places)
+
+
+def test_attention_with_a_bias_is_torchs():
+    attention, (x, context), bias = Attention(8, 2), torch.randn(2, 3, 5, 8), torch.randn(3, 1, 5, 5)
+    projected = (attention.query(x), *attention.key_value(context).chunk(2, dim=-1))
+    heads = [each.unflatten(-1, (2, 4)).transpose(1, 2) for each in projected]
+    wanted = torch.nn.functional.scaled_dot_product_attention(*heads, bias).transpose(1, 2).flatten(2)
+    torch.testing.assert_close(attention(x, context, bias), attention.output(wanted))

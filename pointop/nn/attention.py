@@ -30,7 +30,11 @@ class Attention(nn.Module):
         key, value = map(self._heads, self.key_value(x if context is None else context).chunk(2, dim=-1))
 
         def attend(tile: Tensor) -> Tensor:
-            attended = F.scaled_dot_product_attention(self._heads(self.query(tile)), key, value, bias)
+            query = self._heads(self.query(tile))
+            if bias is None:
+                attended = F.scaled_dot_product_attention(query, key, value)
+            else:  # which torch's own function would round to the type of the products
+                attended = bias.add(query @ key.mT, alpha=query.shape[-1] ** -0.5).softmax(dim=-1) @ value
             return self.output(attended.transpose(1, 2).flatten(2))
 
         return by_tiles(attend, x) if bias is None else attend(x)
