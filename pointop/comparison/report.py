@@ -134,9 +134,9 @@ def _notes(rows: list[dict[str, Any]], records: list[Record]) -> list[str]:
         notes.append(f"The runs used different devices ({'; '.join(devices)}), so times and memory do not compare.")
     budgets = {(r.recipe["minutes"], None if r.recipe["minutes"] else r.history[-1]["epoch"] // 1) for r in records}
     seconds = [row["training_seconds"]["mean"] for row in rows if row["seeds"]]
-    if len(budgets) > 1:
-        notes.append("The entries had different budgets of epochs or minutes.")
-    elif budgets.pop()[0] and max(seconds) > UNEQUAL_TIME * min(seconds):
+    if len(budgets) > 1 and len({(r.recipe["minutes"], r.history[-1]["step"]) for r in records}) > 1:
+        notes.append("The entries had different budgets of steps, epochs or minutes.")
+    elif records[0].recipe["minutes"] and max(seconds) > UNEQUAL_TIME * min(seconds):
         spread = f"from {min(seconds):.0f} to {max(seconds):.0f} s"
         notes.append(f"Training took {spread} at equal minutes: the budget is short, or the machine was busy.")
     if any(record.recipe["pretrained"] for record in records):
