@@ -48,8 +48,6 @@ class Schedule(Settings):
     validations: Annotated[int, Field(ge=1, le=10_000)] = 20
     checkpoint_seconds: NonNegativeFloat = 30
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    compile: bool = False
-    """Whether steps run through `torch.compile`, which takes a minute or two to start."""
 
 
 class Training(Schedule):

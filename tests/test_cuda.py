@@ -51,10 +51,6 @@ def test_it_is_sound_on_a_gpu(name):
     pointop.testing.assert_sound(name, device="cuda")
 
 
-def test_compiled_steps_train():
-    assert error(pointop.train(merge(AHMED, {"training": {"compile": True}}), device="cuda").results["val"]) < 0.35
-
-
 @pytest.mark.parametrize("options", [{"kernel": "tiled", "low_memory": True}, {"low_memory": True}])
 def test_a_step_that_is_not_replayed_never_waits_for_the_gpu(monkeypatch, options):
     step = stepping.Stepper.step

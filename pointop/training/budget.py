@@ -19,8 +19,8 @@ def steps_for_seconds(stepper: Stepper, seconds: float, scored_clouds: int = 0) 
     """Times a few steps of a stage that is then thrown away. `scored_clouds` forward passes follow the training."""
     started = time.monotonic()
     durations: list[float] = []
-    # The first steps compile and record.
-    untimed = 1 + bool(stepper.compiled) + (PLAIN_CALLS + 1) * stepper.replays
+    # The first steps build kernels and record.
+    untimed = 1 + (PLAIN_CALLS + 1) * stepper.replays
     before = started
     for number, batches in enumerate(stepper.feed(range(2000))):
         stepper.step(number, batches).cpu()

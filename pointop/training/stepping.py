@@ -91,8 +91,6 @@ class Stepper:
         ]
         self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True, capturable=self.replays)
         self.update = Replayed(self._update, accelerator.device) if self.replays else self._update
-        self.compiled = torch.compile(self.model) if schedule.compile else None
-        self.has_stepped = False
 
     def cases(self, step: int) -> list[int]:
         """The step's cases, over all processes. Each epoch takes every case once."""
@@ -141,20 +139,17 @@ class Stepper:
         for group in self.optimizer.param_groups:
             rate = group["share"] * one_cycle(step, schedule)
             group["lr"] = group["lr"].fill_(rate) if self.replays else rate
-        if self.runs_ahead or self.compiled:  # the first few were loaded before the network had asked for anything
+        if self.runs_ahead:  # the first few were loaded before the network had asked for anything
             batches = [self.stage.ahead_of_time(batch) for batch in batches]
-        result, self.has_stepped = self.update(*batches), True
-        return result
+        return self.update(*batches)
 
     def _update(self, *batches: Batch) -> Tensor:
         accelerator, schedule = self.accelerator, self.schedule
-        # A plain first step shows what to derive from each cloud, which then stays out of the compiled graph.
-        model = self.compiled if self.compiled and self.has_stepped else self.model
         losses = []
         for number, batch in enumerate(batches, 1):
             with accelerator.no_sync(self.model) if number < len(batches) else nullcontext():
                 with autocast(accelerator.device, schedule.precision):
-                    loss = model(batch.to(accelerator.device))["loss"]
+                    loss = self.model(batch.to(accelerator.device))["loss"]
                 accelerator.backward(loss.sum() * (accelerator.num_processes / schedule.batch_size))
             losses.append(loss.detach())
         norm = nn.utils.clip_grad_norm_(self.parameters, schedule.clip or math.inf, foreach=True)
