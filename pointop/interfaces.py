@@ -132,7 +132,7 @@ class Dataset(Component):
     recipes: ClassVar[dict[str, dict[str, Any]]] = {}
     """Further parts, by preset name."""
     sizes: ClassVar[dict[str, dict[str, dict[str, Any]]]] = {}
-    """By preset name and then by a processor's or pretrainer's name, the options that it has on this data."""
+    """By preset name and then by a processor's name, the options that it has on this data."""
     folder_options: Mapping[str, Any] = {}
     """The options of the data set "folder" that read runs like these, for `eval --data DIR`."""
     problems: Sequence[Problem] = ()

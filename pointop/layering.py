@@ -182,10 +182,11 @@ def complete(stated: Layer) -> Layer:
         raise UsageError(f"There is no preset '{preset}'. {suggest(str(preset), known)}")
     layers = (PRESETS.get(preset, {}), dataset.recipe, dataset.recipes.get(preset, {}))
     layer, sizes = merge(*map(_normalised, layers), stated), dataset.sizes.get(preset, {})
-    for kind in ("processor", "pretrainer")[: 1 if layer.get("pretrained") else 2]:
-        if isinstance(spec := layer.get(kind), dict) and (own := sizes.get(str(spec.get("name")))):
-            matched = kind == "processor" and layer.get("parameters")  # which then decide the width
-            layer[kind] = {key: value for key, value in own.items() if not (matched and key == "width")} | spec
+    if isinstance(processor := layer.get("processor"), dict):
+        own = dict(sizes.get(str(processor.get("name")), {}))
+        if layer.get("parameters"):  # which then decide the width
+            own.pop("width", None)
+        layer["processor"] = own | processor
     return layer
 
 

@@ -67,6 +67,10 @@ class Physics(Settings):
             raise ValueError(f"flow and up both lie along {self.up[1]}; set physics.up to another axis")
         return self
 
+    def of_shapes(self) -> dict[str, Any]:
+        """The settings that bear on a shape without a solution."""
+        return self.model_dump(include={"symmetry", "fluid", "flow", "up"})
+
     @property
     def symmetry_axis(self) -> int | None:
         return None if self.symmetry is None else "xyz".index(self.symmetry)

@@ -14,6 +14,7 @@ from pointop.data.cache import cache_root, cached, digest
 from pointop.data.case import SPLITS
 from pointop.data.limits import MAX_CASES
 from pointop.errors import UsageError
+from pointop.layering import merge
 
 VERSION = 1
 """Raise it whenever a generator or a solver changes what it gives."""
@@ -113,5 +114,4 @@ class Generated(Dataset):
 
 def with_shapes(count: int) -> dict[str, dict[str, Any]]:
     """The shared recipes, with the paper's `count` of unsolved shapes."""
-    paper = Generated.recipes["paper"]
-    return Generated.recipes | {"paper": paper | {"pretraining": paper["pretraining"] | {"shapes": count}}}
+    return merge(Generated.recipes, {"paper": {"pretraining": {"shapes": count}}})

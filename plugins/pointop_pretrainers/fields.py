@@ -41,7 +41,17 @@ class OccupancyVAE(ShapeAutoencoder):
         return {"iou": _iou(prediction >= 0, truth > 0.5)}
 
 
-class ShortestVectorVAE(ShapeAutoencoder):
+class _LengthVAE(ShapeAutoencoder):
+    """For a field of lengths."""
+
+    def field_loss(self, prediction: Tensor, truth: Tensor) -> Tensor:
+        return _mean_distance(prediction, truth) / LENGTH
+
+    def scores(self, prediction: Tensor, truth: Tensor) -> dict[str, Tensor]:
+        return {"error": _mean_distance(prediction, truth)}
+
+
+class ShortestVectorVAE(_LengthVAE):
     """A variational autoencoder that learns the shortest vector from each point to a shape's surface."""
 
     @property
@@ -52,22 +62,13 @@ class ShortestVectorVAE(ShapeAutoencoder):
     def proxy_field(shape: Surface, points: np.ndarray) -> np.ndarray:
         return shortest_vectors(shape, points)
 
-    def field_loss(self, prediction: Tensor, truth: Tensor) -> Tensor:
-        return _mean_distance(prediction, truth) / LENGTH
 
-    def scores(self, prediction: Tensor, truth: Tensor) -> dict[str, Tensor]:
-        return {"error": _mean_distance(prediction, truth)}
-
-
-class SignedDistanceVAE(ShapeAutoencoder):
+class SignedDistanceVAE(_LengthVAE):
     """A variational autoencoder that learns the signed distance to a shape's surface."""
 
     @staticmethod
     def proxy_field(shape: Surface, points: np.ndarray) -> np.ndarray:
         return signed_distance(shape, points)[0][:, None]
 
-    def field_loss(self, prediction: Tensor, truth: Tensor) -> Tensor:
-        return _mean_distance(prediction, truth) / LENGTH
-
     def scores(self, prediction: Tensor, truth: Tensor) -> dict[str, Tensor]:
-        return {"iou": _iou(prediction <= 0, truth < 0), "error": _mean_distance(prediction, truth)}
+        return {"iou": _iou(prediction <= 0, truth < 0), **super().scores(prediction, truth)}

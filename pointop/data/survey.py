@@ -13,6 +13,7 @@ from pointop.errors import PointopError, UsageError, suggest
 from pointop.interfaces import Dataset
 from pointop.layering import Layer, resolved
 from pointop.options import build
+from pointop.physics import Physics
 from pointop.progress import warn
 from pointop.recipe import Recipe
 
@@ -90,8 +91,7 @@ def survey(stated: Layer, keep: bool = True, solved: bool = True) -> Survey:
         result.splits = {"train": train + test + val[HELD_OUT_SHAPES:], "val": val[:HELD_OUT_SHAPES], "test": []}
     recipe = result.recipe = assume_names(result.recipe, stated, cases)
     if not solved:
-        physics = {key: getattr(recipe.physics, key) for key in ("symmetry", "fluid", "flow", "up")}
-        update = {"targets": [], "conditions": [], "physics": type(recipe.physics)(**physics)}
+        update = {"targets": [], "conditions": [], "physics": Physics(**recipe.physics.of_shapes())}
         recipe = result.recipe = recipe.model_copy(update=update)
     seen = result.splits["train"] + result.splits["val"]
     verified: list[str] = []

@@ -1,8 +1,7 @@
 """Stage 2: the network learns the fields."""
 
 from copy import deepcopy
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -96,7 +95,9 @@ class FieldStage(Stage):
 
     def _cloud(self, index: int, rng: np.random.Generator) -> Cloud:
         cloud = self.example(index, rng).cloud
-        return replace(cloud, tokens=self.tokens(index, rng)) if self.tokens else cloud
+        if self.tokens and cloud.tokens is None:  # an encoder that is being fine-tuned gives them only within a step
+            cloud.tokens = self.tokens(index, rng)
+        return cloud
 
     def rates(self) -> list[tuple[nn.Module, float]]:
         tuned = self.module.tuned_encoder
@@ -129,9 +130,9 @@ class FieldStage(Stage):
 
     def with_another_shape(self, index: int, rng: np.random.Generator) -> Example:
         """A case with the tokens of a training case of another shape, if there is one."""
-        ids = [case.summary.shape_id for case in self.data.cases]
-        others = np.random.default_rng([1, index]).permutation(self.data.training_count)
-        return self.example(index, rng, next((int(other) for other in others if ids[other] != ids[index]), index))
+        cases, order = self.data.cases, np.random.default_rng([1, index]).permutation(self.data.training_count)
+        others = (int(other) for other in order if cases[other].summary.shape_id != cases[index].summary.shape_id)
+        return self.example(index, rng, next(others, index))
 
     def ahead_of_time(self, batch: Batch) -> Batch:
         if isinstance(batch, Example) and not self.network.search.on_device:
@@ -141,5 +142,6 @@ class FieldStage(Stage):
 
     @property
     def replayable(self) -> bool:
-        parts: list[Any] = [self.module.loss, *[self.shape_encoder] * (self.module.tuned_encoder is not None)]
-        return super().replayable and all(part.replayable for part in parts) and not self.network.search.on_device
+        if self.shape_encoder and self.module.tuned_encoder is not None and not self.shape_encoder.replayable:
+            return False
+        return super().replayable and self.module.loss.replayable and not self.network.search.on_device

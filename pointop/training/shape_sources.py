@@ -75,8 +75,7 @@ def _further_cases(data: Survey) -> list[StoredCase]:
     recipe = data.recipe
     if not (spec := recipe.pretraining.data):
         return []
-    physics = recipe.physics.model_dump(include={"symmetry", "fluid", "flow", "up"})
-    found = survey({"data": spec.model_dump(), "physics": physics}, solved=False)
+    found = survey({"data": spec.model_dump(), "physics": recipe.physics.of_shapes()}, solved=False)
     if found.cases:
         _require_alike(found.cases, data.cases, spec.options.get("root", spec.name))
     found.require_sound(exclude_key="pretraining.data.exclude")
