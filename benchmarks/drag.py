@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyvista as pv
 
-from pointop.zoo.folder import load_surrogate
+from pointop.zoo.folder import load_trained
 
 
 def tessellations(body: pv.PolyData) -> list[pv.PolyData]:
@@ -22,7 +22,7 @@ def tessellations(body: pv.PolyData) -> list[pv.PolyData]:
 
 
 def main(run: str, root: Path) -> None:
-    model = load_surrogate(run)
+    model = load_trained(run)
     with (root / "cases.csv").open(newline="") as table:
         rows = [row for row in csv.DictReader(table) if row["split"] == "test"]
     results = [

@@ -37,9 +37,9 @@ def copy(name: str) -> None:
 
 
 def predict(name: str, device: str) -> dict[str, float]:
-    from pointop.zoo.folder import load_surrogate
+    from pointop.zoo.folder import load_trained
 
-    model = load_surrogate("run", device)
+    model = load_trained("run", device)
     for _ in range(2):
         start = time.perf_counter()
         prediction = model.predict(name, velocity=30)

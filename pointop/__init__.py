@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from pointop.data.case import Case as Case
     from pointop.data.case import CaseSource as CaseSource
     from pointop.data.case import Field as Field
+    from pointop.data.download import download as download
     from pointop.data.inspection import inspect as inspect
+    from pointop.data.trajectory import Trajectory as Trajectory
     from pointop.errors import PointopError as PointopError
     from pointop.geometry.surface import Surface as Surface
     from pointop.hookspecs import Register as Register
@@ -36,13 +38,17 @@ if TYPE_CHECKING:
     from pointop.training.experiment import pretrain as pretrain
     from pointop.training.experiment import train as train
     from pointop.zoo.folder import load as load
+    from pointop.zoo.folder import pull as pull
+    from pointop.zoo.push import push as push
 
 _MODULES = {
     "cloud": ["Cloud", "Dims", "Shapes"],
     "comparison.report": ["tabulate"],
     "comparison.running": ["compare"],
     "data.case": ["Case", "CaseSource", "Field"],
+    "data.download": ["download"],
     "data.inspection": ["inspect"],
+    "data.trajectory": ["Trajectory"],
     "errors": ["PointopError"],
     "geometry.surface": ["Surface"],
     "hookspecs": ["Register", "hookimpl"],
@@ -52,7 +58,8 @@ _MODULES = {
     "options": ["Operators", "build"],
     "recipe": ["Recipe"],
     "training.experiment": ["pretrain", "train"],
-    "zoo.folder": ["load"],
+    "zoo.folder": ["load", "pull"],
+    "zoo.push": ["push"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import torch
 from torch import Tensor
+
+from pointop.graph import Neighbors, Periods, SharedGraphs, search_graph, with_offsets
 
 if TYPE_CHECKING:
     from pointop.interfaces import NeighborSearch
@@ -44,21 +46,9 @@ class Dims:
         return self.dim + self.features + self.conditions
 
 
-class Neighbors(NamedTuple):
-    indices: Tensor
-    """[B, N, k], nearest first; a point is its own nearest neighbour."""
-    offsets: Tensor
-    """[B, N, k, dim]: the point's position minus its neighbour's."""
-
-
-def _with_offsets(positions: Tensor, indices: Tensor) -> Neighbors:
-    clouds = torch.arange(len(indices), device=indices.device)[:, None, None]
-    return Neighbors(indices, positions[:, :, None] - positions[clouds, indices])
-
-
 def _graph(cloud: "Cloud", k: int) -> tuple[Tensor, ...]:
-    positions = cloud.positions.detach()
-    return _with_offsets(positions, cloud.search.nearest(positions, positions, min(k, positions.shape[1])))
+    positions, find = cloud.positions.detach(), cloud.shared.graph if cloud.shared else search_graph
+    return find(cloud.search, positions, min(k, positions.shape[1]), cloud.periods)
 
 
 @outside_compiled_graphs
@@ -119,6 +109,9 @@ class Cloud(Batch):
     search: "NeighborSearch"
     tokens: Tensor | None = None
     """[B, M, C]: the shape encoder's tokens, if there is one."""
+    periods: Periods = ()
+    shared: SharedGraphs | None = field(default=None, repr=False)
+    """Set where other clouds may well lie on the same points."""
     derived: dict[Derivation, tuple[Tensor, ...]] = field(default_factory=dict, init=False, repr=False)
     """What `derive` has computed so far."""
 
@@ -151,7 +144,9 @@ class Cloud(Batch):
         """The k nearest points of each point, or all of them in a smaller cloud. The search runs once."""
         indices, offsets = self.derive(_graph, k)
         # Offsets that carry a gradient belong to one forward pass, so they are not kept.
-        return _with_offsets(self.positions, indices) if self.positions.requires_grad else Neighbors(indices, offsets)
+        if self.positions.requires_grad:
+            return with_offsets(self.positions, indices, self.periods)
+        return Neighbors(indices, offsets)
 
     def derive(self, function: Callable[..., tuple[Tensor, ...]], *arguments: Hashable) -> tuple[Tensor, ...]:
         """`function(cloud, *arguments)`, computed once and without gradients.

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from pointop.cloud import Cloud, Dims, Shapes
 from pointop.data.case import CaseSource, Problem
+from pointop.data.download import Downloads
 from pointop.geometry.surface import Surface
 
 
@@ -137,6 +138,13 @@ class Dataset(Component):
     """The options of the data set "folder" that read runs like these, for `eval --data DIR`."""
     problems: Sequence[Problem] = ()
     """What `cases` found wrong, beyond any one case."""
+    findings: Sequence[str] = ()
+    """What else it has to say of them, such as their protocol and licence."""
+
+    @classmethod
+    def recipe_for(cls, options: Mapping[str, Any], preset: str) -> dict[str, Any]:
+        """Further parts of a recipe, which depend on the options or on the files that they name."""
+        return {}
 
     @abstractmethod
     def cases(self) -> list[CaseSource]:
@@ -144,4 +152,8 @@ class Dataset(Component):
 
     def unsolved_shape(self, seed: int) -> Surface | None:
         """A shape without a solution, from the data's own generator if it has one."""
+        return None
+
+    def downloads(self) -> Downloads | None:
+        """What `pointop download` can fetch, for data that lives on the Hugging Face Hub."""
         return None

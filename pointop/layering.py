@@ -71,13 +71,13 @@ def to_yaml(recipe: Recipe) -> str:
 
 
 def as_layer(recipe: RecipeLike) -> Layer:
-    """A recipe object, a dictionary, a YAML file or a preset's name, with only what it states."""
+    """A recipe object, a dictionary, a YAML file, or a preset, card or model by name, with only what it states."""
     if isinstance(recipe, str | PathLike):
         path = Path(recipe)
         if str(recipe) in PRESETS:
             return {"preset": str(recipe)}
         if not path.is_file():
-            raise UsageError(f"The recipe '{recipe}' is neither a file nor a preset. {suggest(str(recipe), PRESETS)}")
+            return _normalised(_published_recipe(recipe))
         if path.stat().st_size > MAX_RECIPE_BYTES:
             raise UsageError(f"{path} is larger than a recipe may be ({MAX_RECIPE_BYTES >> 20} MB).")
         content = parse_yaml(path.read_bytes(), str(path))
@@ -87,6 +87,21 @@ def as_layer(recipe: RecipeLike) -> Layer:
             raise UsageError(f"{path} has format version {version}; this pointop reads {FORMAT_VERSION}. Upgrade it.")
         return _normalised(content)
     return _normalised(recipe)
+
+
+def _published_recipe(name: str | PathLike[str]) -> Layer:
+    # The zoo reads recipes, and so cannot be imported ahead of this module.
+    from pointop.zoo.cards import cards
+    from pointop.zoo.config import read_config
+    from pointop.zoo.locate import is_published, locate
+    from pointop.zoo.portable import portable
+
+    if (card := cards().get(str(name))) and card.recipe:
+        return card.recipe
+    if Path(name).suffix.lower() in (".yaml", ".yml", ".json") or not (Path(name).is_dir() or is_published(name)):
+        known = suggest(str(name), [*PRESETS, *cards()])
+        raise UsageError(f"The recipe '{name}' is neither a file nor a preset, card or model. {known}")
+    return portable(read_config(locate(name)).recipe).model_dump(mode="json")
 
 
 def _normalised(value: Any, key: str = "") -> Any:
@@ -180,7 +195,8 @@ def complete(stated: Layer) -> Layer:
     preset = stated.get("preset", dataset.recipe.get("preset", Recipe.model_fields["preset"].default))
     if preset not in (known := [*PRESETS, *dataset.recipes]):
         raise UsageError(f"There is no preset '{preset}'. {suggest(str(preset), known)}")
-    layers = (PRESETS.get(preset, {}), dataset.recipe, dataset.recipes.get(preset, {}))
+    particular = dataset.recipe_for(resolve("dataset", stated["data"], preset, "data").options, preset)
+    layers = (PRESETS.get(preset, {}), dataset.recipe, dataset.recipes.get(preset, {}), particular)
     layer, sizes = merge(*map(_normalised, layers), stated), dataset.sizes.get(preset, {})
     if isinstance(processor := layer.get("processor"), dict):
         own = dict(sizes.get(str(processor.get("name")), {}))

@@ -37,6 +37,10 @@ class Physics(Settings):
     scale_only: list[str] = []
     """Conditions that act through `scaling` alone, and that the network does not see."""
     fluid: Literal["outside", "inside"] = "outside"
+    periods: dict[Axis, PositiveFloat] = {}
+    """The domain's length along each axis on which it repeats."""
+    lines: bool = False
+    """Whether the lines in a 3D mesh are part of the body, as ropes are."""
 
     pressure: str | None = None
     shear: str | None = None
@@ -69,7 +73,7 @@ class Physics(Settings):
 
     def of_shapes(self) -> dict[str, Any]:
         """The settings that bear on a shape without a solution."""
-        return self.model_dump(include={"symmetry", "fluid", "flow", "up"})
+        return self.model_dump(include={"symmetry", "fluid", "lines", "flow", "up"})
 
     @property
     def symmetry_axis(self) -> int | None:

@@ -9,7 +9,7 @@ from pointop.physics import Physics
 from pointop.settings import Settings, Spec
 
 FORMAT_VERSION = 1
-MAX_POINTS = 20_000_000
+MAX_POINTS = 2_000_000
 
 _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
 Names = Annotated[Sequence[str], _ONE_OR_MORE]
@@ -26,11 +26,47 @@ class Sampling(Settings):
     surface_points: Annotated[int, Field(ge=0, le=MAX_POINTS)] | Literal["all"] = 2048
     """With 0, a cloud has volume points only."""
     volume_points: PointCount | Literal["all"] = 2048
+    lowest_rate: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """Each training cloud has a random share of those points, from this up to all."""
+    bare_share: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """The share of training clouds whose normals are estimated, as those of a bare point cloud are."""
     shape_points: PointCount = 2048
     """How many points stand for the shape, in stage 1 and in `Cloud.geometry`."""
     shape_from: ShapeSource = "surface"
     features: list[Feature] = ["normals", "distance", "box", "slopes"]
     search: Spec = Spec(name="kdtree")
+
+
+class Subset(Settings):
+    """Which of the data's cases take part."""
+
+    train: PositiveInt | None = None
+    val: NonNegativeInt | None = None
+    test: NonNegativeInt | None = None
+    train_families: Names = []
+    """For training and validation. None named means all."""
+    test_families: Names = []
+
+
+class Frames(Settings):
+    """Predicting a trajectory's next frame from those before it."""
+
+    past: Annotated[int, Field(ge=1, le=256)] = 4
+    change: bool = True
+    """Whether the network reads the changes between the past frames, and gives the change to the next."""
+    windows: PositiveInt | Literal["all"] = "all"
+    """How many an epoch takes from each trajectory."""
+    scored: PositiveInt | Literal["all"] = 8
+    """How many of each trajectory's windows, spread evenly, are scored."""
+
+
+class Credit(Settings):
+    """Whose data it is, for a model's card."""
+
+    title: str = ""
+    licence: str = ""
+    source: str = ""
+    hub_repo: str = ""
 
 
 class Schedule(Settings):
@@ -46,6 +82,8 @@ class Schedule(Settings):
     weight_decay: NonNegativeFloat = 0.01
     clip: PositiveFloat | None = 1.0
     validations: Annotated[int, Field(ge=1, le=10_000)] = 20
+    checkpoint: Literal["best", "last"] = "best"
+    """The weights that are kept and scored: those of the best validation, or of the last step."""
     checkpoint_seconds: NonNegativeFloat = 30
     precision: Literal["auto", "fp32", "bf16"] = "auto"
 
@@ -54,8 +92,6 @@ class Training(Schedule):
     loss: Spec = Spec(name="rel-l2")
     coefficient_head: bool = True
     """Whether Cd and Cl are also fitted directly, and blended with the integral of the fields."""
-    cases: PositiveInt | None = None
-    """Trains on only so many of the training cases."""
     encoder_rate: Annotated[float, Field(ge=0, le=1)] = 0.0
     """The shape encoder's learning rate, as a share of the network's. At 0 it is frozen."""
 
@@ -83,9 +119,14 @@ class Recipe(Settings):
     """Seeds an automatic split, apart from `seed`, so that runs with different seeds share their test cases."""
     minutes: PositiveFloat | None = None
     data: Spec
+    credit: Credit = Credit()
+    subset: Subset = Subset()
     targets: Annotated[list[str], _ONE_OR_MORE] = []
     conditions: Annotated[list[str], _ONE_OR_MORE] = []
+    units: dict[str, str] = {}
+    """Of targets and conditions, where the physics does not tell."""
     physics: Physics = Physics()
+    frames: Frames | None = None
     sampling: Sampling = Sampling()
     encoder: Spec | None = None
     processor: Spec | None = None
@@ -93,6 +134,8 @@ class Recipe(Settings):
     parameters: PositiveInt | None = None
     """Sets `processor.width`, so that the network has about this many."""
     pretrainer: Spec | None = None
+    init: str | None = None
+    """A model whose weights training starts from."""
     pretrained: str | None = None
     """A run or model folder whose shape encoder takes the place of stage 1."""
     read_shape: bool = False

@@ -8,6 +8,7 @@ import torch
 from hypothesis import settings
 
 import pointop
+import stand_in_hub
 from pointop.registry import registry
 from pointop_cli.main import main
 from sizes import TINY
@@ -36,6 +37,16 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
     os.environ["POINTOP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["POINTOP_DATA"] = str(tmp_path_factory.mktemp("downloads"))
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """The stand-in Hub, empty, with a valid token and an empty cache."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub-cache"))
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub-cache"))
+    monkeypatch.setenv("HF_TOKEN", stand_in_hub.TOKEN)
+    return stand_in_hub.reset()
 
 
 @pytest.fixture(autouse=True)

@@ -7,12 +7,17 @@ import pytest
 
 import broken
 import pointop.testing
+from pointop.options import options_model
 from pointop.registry import KINDS, registry
 from pointop.testing import data_checks, layer_checks
 from sizes import FEW_SOLVED
 
-# One needs a folder, and the other a library that takes long to build; each has tests of its own.
-BUILT_IN = [(e.kind, e.name) for e in registry().entries if e.name not in ("folder", "torch-cluster")]
+# Some data sets need a folder, and one search a library that takes long to build; each has tests of its own.
+BUILT_IN = [
+    (entry.kind, entry.name)
+    for entry in registry().entries
+    if entry.name != "torch-cluster" and "root" not in options_model(entry.component).model_fields
+]
 
 
 @pytest.mark.parametrize(("kind", "name"), BUILT_IN)

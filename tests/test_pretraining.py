@@ -82,7 +82,6 @@ def test_unlike_shapes_are_refused(cli, runs, change, message):
         ({"pretraining": {"data": "ahmed"}}, "the recipe has no pretrainer"),
         ({"training": {"encoder_rate": 0.1}}, "the recipe has no pretrainer"),
         ({"read_shape": True, "encoder": "mlp"}, "read_shape would have no effect"),
-        ({"training": {"cases": 13}}, "only 12 training cases"),
         ({"sampling": {"surface_points": 0}}, "these targets lie on the surface: p"),
     ],
 )
@@ -100,7 +99,7 @@ def test_sample_fills_a_folder(cli):
 
 
 def test_fewer_labelled_cases_are_nested_and_share_their_test_cases(runs):
-    few, more = (rehearse(merge(TINY, {"data": runs, "training": {"cases": n}})).splits for n in (3, 6))
+    few, more = (rehearse(merge(TINY, {"data": runs, "subset": {"train": n}})).splits for n in (3, 6))
     names = [{split: {case.name for case in cases} for split, cases in each.items()} for each in (few, more)]
     assert len(names[0]["train"]) == 3 and names[0]["train"] < names[1]["train"]
     assert names[0]["test"] == names[1]["test"]

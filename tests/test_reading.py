@@ -64,7 +64,7 @@ def test_cell_data_wins_over_point_data_and_loose_cells_do_not_shift_it(body):
     case = read("a.vtp")
     np.testing.assert_allclose(case.fields["p"].values[:, 0], body["p"], rtol=1e-6)
     assert case.fields["t"].location == "point"
-    assert "2 cells" in case.notes[0]
+    assert "1 cells that are loose points" in case.notes[0] and case.surface.lines.tolist() == [[0, 1]]
 
 
 def test_2d_data_in_3d_files_has_lines_as_its_surface_and_cells_as_its_volume():

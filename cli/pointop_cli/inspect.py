@@ -21,14 +21,20 @@ def inspect(
     as_json: o.Json = False,
 ) -> None:
     """Show what data or a model holds, list every problem, and print the command to run next."""
-    is_model = any(Path(path, name).is_file() for name in ("model.safetensors", "model/config.json", "split.json"))
     with working():
         import pointop
+        from pointop.data.formats import SUFFIXES
+        from pointop.progress import say
+        from pointop.zoo.locate import is_published
         from pointop.zoo.readme import fact_lines, facts
 
+        is_model = any(Path(path, name).is_file() for name in ("model.safetensors", "model/config.json", "split.json"))
+        is_model |= not Path(path).exists() and not Path(path).suffix.lower().endswith(SUFFIXES) and is_published(path)
         data, physics = {"files": files, "patches": patch}, {"symmetry": symmetry}
         flags = o.stated(data=data, targets=target, conditions=condition, physics=physics)
-        report = facts(pointop.load(path, "cpu")) if is_model else pointop.inspect(path, o.edited({}, flags, settings))
+        if is_model:
+            say(f"Model: {(model := pointop.load(path, 'cpu')).folder}")
+        report = facts(model) if is_model else pointop.inspect(path, o.edited({}, flags, settings))
     if as_json:
         print_json(report)
     elif is_model:

@@ -10,7 +10,20 @@ from typing import Annotated
 import typer
 
 from pointop.errors import PointopError, UsageError
-from pointop_cli import compare, evaluate, inspect, listing, plugin, predict, pretrain, sample, train
+from pointop_cli import (
+    compare,
+    download,
+    evaluate,
+    inspect,
+    listing,
+    plugin,
+    predict,
+    pretrain,
+    pull,
+    push,
+    sample,
+    train,
+)
 
 LESS_MEMORY = (
     "In training, lower sampling.surface_points or training.batch_size, raise training.accumulate, or for MNO set "
@@ -29,8 +42,11 @@ app.command("pretrain")(pretrain.pretrain)
 app.command("eval")(evaluate.evaluate)
 app.command("compare")(compare.compare)
 app.command("predict")(predict.predict)
+app.command("pull")(pull.pull)
+app.command("push")(push.push)
 app.command("sample")(sample.sample)
 app.command("inspect")(inspect.inspect)
+app.command("download")(download.download)
 app.command("list")(listing.list_components)
 app.add_typer(plugin.app, name="plugin")
 

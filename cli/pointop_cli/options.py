@@ -17,7 +17,10 @@ def option(name: str, metavar: str, text: str, panel: str | None = None) -> Any:
 
 
 Texts = list[str] | None
-Model = Annotated[str, Argument(metavar="MODEL", help="A run folder or a model folder.", show_default=False)]
+Model = Annotated[
+    str,
+    Argument(metavar="MODEL", help="A run or model folder, a zoo model, or owner/name on the Hub.", show_default=False),
+]
 Data = Annotated[
     str | None, option("--data", "NAME|DIR", f"A data set or a folder of runs. Default: {DEFAULT_DATA}.", DATA)
 ]
@@ -33,11 +36,13 @@ Processor = Annotated[str | None, option("--processor", "NAME", f"Default: {DEFA
 Encoder = Annotated[str | None, option("--encoder", "NAME", "Default: the processor's own.", MODEL)]
 Decoder = Annotated[str | None, option("--decoder", "NAME", "Default: the processor's own.", MODEL)]
 Reusable = Annotated[
-    str | None, option("--pretrainer", "NAME|RUN", "Pretrain on shapes first, or reuse a run that did.", MODEL)
+    str | None, option("--pretrainer", "NAME|MODEL", "Pretrain on shapes first, or reuse a model that did.", MODEL)
 ]
+Init = Annotated[str | None, option("--init", "MODEL", "Fine-tune this model.", MODEL)]
 Pretrainer = Annotated[str | None, option("--pretrainer", "NAME", f"Default: {DEFAULT_PRETRAINER}.", MODEL)]
 Recipe = Annotated[
-    str | None, option("--recipe", "quick|standard|paper|FILE", "A preset or a YAML recipe; flags edit it.", RUN)
+    str | None,
+    option("--recipe", "PRESET|FILE|CARD", "quick, standard, paper, a YAML file or a model's; flags edit it.", RUN),
 ]
 Settings = Annotated[Texts, option("--set", "KEY=VALUE", "A recipe's dotted key and a YAML value. Repeatable.", RUN)]
 Epochs = Annotated[float | None, option("--epochs", "N", "Passes over the training cases.", RUN)]

@@ -47,8 +47,17 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_colum
 
 def print_scores(report: dict[str, Any]) -> None:
     """The means of `evaluate`."""
-    rows = [[name, *(number(scores[key]) for key in METRICS)] for name, scores in report["fields"].items()]
+    every = report["fields"] | {f"{name}, all steps": each for name, each in report.get("series", {}).items()}
+    every |= {f"{name}, by repeating the last frame": each for name, each in report.get("last_frame", {}).items()}
+    rows = [[name, *(number(scores[key]) for key in METRICS)] for name, scores in every.items()]
     print_table([f"mean of {len(report['cases'])} cases", *METRICS.values()], rows)
+    families = {f"{name or 'none'} ({own['cases']} cases)": own for name, own in report.get("families", {}).items()}
+    rates = {f"{each['rate']:.4g}": each for each in report.get("rates", [])}
+    for heading, groups in (("family", families), ("sampling rate", rates)):
+        if groups:
+            console.print()
+            rows = [[name, *(number(f["rel_l2"]) for f in own["fields"].values())] for name, own in groups.items()]
+            print_table([heading, *(f"{name} relative L2" for name in report["fields"])], rows)
     if drag := report.get("drag"):
         alone = "" if drag["fields_error"] is None else f"without the coefficient head: {drag['fields_error']:.1%}; "
         console.print(

@@ -26,6 +26,7 @@ def train(
     pretrainer: o.Reusable = None,
     encoder: o.Encoder = None,
     decoder: o.Decoder = None,
+    init: o.Init = None,
     recipe: o.Recipe = None,
     settings: o.Settings = None,
     epochs: o.Epochs = None,
@@ -43,6 +44,7 @@ def train(
         pretrainer=pretrainer,
         encoder=encoder,
         decoder=decoder,
+        init=init,
         pretraining={"data": shapes},
         training={"epochs": epochs},
         minutes=minutes,
@@ -75,15 +77,13 @@ def train(
 def _next_commands(run: "Run") -> list[str]:
     from pointop.inference.outputs import free_name
     from pointop.options import build
-    from pointop.zoo.folder import load_surrogate
-    from pointop.zoo.readme import condition_options
+    from pointop.zoo.folder import load_trained
+    from pointop.zoo.readme import use_command
 
-    model, dataset = load_surrogate(run.folder, "cpu"), build("dataset", run.recipe.data)
-    predict = ["pointop", "predict", str(run.folder)]
+    model, dataset = load_trained(run.folder, "cpu"), build("dataset", run.recipe.data)
     if dataset.unsolved_shape(0) is not None:
         shape = str(free_name(run.folder / f"shape.{'stl' if model.schema.dim == 3 else 'vtp'}"))
         sample = ["pointop", "sample", run.recipe.data.name, "--out", shape]
-        return [shlex.join(sample), shlex.join([*predict, shape, *condition_options(model)])]
-    shape = "YOUR_SHAPE.stl" if model.schema.dim == 3 and model.schema.has_surface else "YOUR_MESH.vtp"
+        return [shlex.join(sample), shlex.join(use_command(model, str(run.folder), shape))]
     scoring = [["pointop", "eval", str(run.folder)]] * ("test" in run.results)
-    return [shlex.join(words) for words in (*scoring, [*predict, shape, *condition_options(model)])]
+    return [shlex.join(words) for words in (*scoring, use_command(model, str(run.folder)))]

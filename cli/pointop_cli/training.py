@@ -48,6 +48,8 @@ def stated_recipe(
     base = as_layer(recipe) if recipe else {}
     source = flags.get("data", {}).pop("source", None)
     chosen = as_layer({"data": source} if source else {})
+    if source:  # which may well be someone else's
+        base.pop("credit", None)
     if "minutes" in flags:
         chosen |= {"training": {"steps": None}, "pretraining": {"steps": None}}
     elif has_epochs:
@@ -56,6 +58,8 @@ def stated_recipe(
         chosen |= {"pretrained": None}
     flags = {key: value for key, value in flags.items() if value != {}}
     layer = edited(merge(base, chosen), as_layer(flags), settings)
+    if layer.get("init"):
+        defaults = {key: value for key, value in defaults.items() if key != "processor"}
     data = layer.get("data") or {}
     unnamed = isinstance(data, dict) and not {"name", "root"} & data.keys()
     return merge(as_layer(defaults | ({"data": DEFAULT_DATA} if unnamed else {})), layer)

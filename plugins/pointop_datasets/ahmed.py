@@ -28,7 +28,13 @@ NOSE_FACETS = 16
 class Ahmed(Dataset):
     """96 coarse RANS runs on half Ahmed bodies, bundled; it also generates unsolved shapes."""
 
-    recipe = {"preset": "quick", "targets": ["pMean"], "conditions": ["velocity"], "physics": {"symmetry": "y"}}
+    recipe = {
+        "preset": "quick",
+        "credit": {"title": "Coarse RANS runs on Ahmed bodies, bundled with pointop", "licence": "Apache-2.0"},
+        "targets": ["pMean"],
+        "conditions": ["velocity"],
+        "physics": {"symmetry": "y"},
+    }
     folder_options = {"files": ["surface.vtp"]}
 
     def cases(self) -> list[CaseSource]:

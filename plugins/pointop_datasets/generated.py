@@ -15,6 +15,7 @@ from pointop.data.case import SPLITS
 from pointop.data.limits import MAX_CASES
 from pointop.errors import UsageError
 from pointop.layering import merge
+from pointop_datasets.benchmark import AS_PUBLISHED
 
 VERSION = 1
 """Raise it whenever a generator or a solver changes what it gives."""
@@ -24,7 +25,7 @@ Samples = dict[str, np.ndarray]
 Count = Annotated[int, Limits(ge=0, le=MAX_CASES // len(SPLITS))]
 
 _SMALL_OPERATORS = [{"name": "global", "tokens": 16}, {"name": "local", "neighbors": 4}, "micro"]
-_PAPER_SCHEDULE = {"batch_size": 100, "learning_rate": 1e-3}
+_PAPER_SCHEDULE = {"batch_size": 100, "learning_rate": 1e-3, **AS_PUBLISHED}
 
 
 class Generated(Dataset):
@@ -34,6 +35,7 @@ class Generated(Dataset):
 
     recipe = {
         "preset": "quick",
+        "credit": {"title": "Finite-element solutions that pointop generates", "licence": "Apache-2.0"},
         "read_shape": True,
         "sampling": {"mode": "area", "surface_points": 0, "features": ["occupancy"]},
         "training": {"loss": "normalised-l2"},

@@ -134,9 +134,11 @@ def _surface(part: Part, points: np.ndarray) -> Surface:
         raise PointopError(f"'{part.name}' is a flat sheet; in 2D a surface is made of lines")
     if part.sizes.min() < points.shape[1]:
         raise PointopError(f"cell {part.sizes.argmin()} of '{part.name}' has too few points to be a face")
-    if part.vertices.min() < 0 or part.vertices.max() >= len(points):
-        raise PointopError(f"'{part.name}' is damaged: its faces refer to points that it does not have")
-    return triangulate(points, part.sizes, part.vertices)
+    for cells in (part.vertices, part.segments):
+        if cells is not None and (cells.min(initial=0) < 0 or cells.max(initial=0) >= len(points)):
+            raise PointopError(f"'{part.name}' is damaged: its cells refer to points that it does not have")
+    surface = triangulate(points, part.sizes, part.vertices)
+    return surface if part.segments is None else replace(surface, lines=part.segments)
 
 
 def _joined_fields(parts: Sequence[Part], notes: list[str]) -> dict[str, Field]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pointop.data.case import VELOCITIES, VOLUME_PREFIX, field_key
+from pointop.data.case import VELOCITIES, VOLUME_PREFIX, field_key, series_of, with_steps
 from pointop.data.sheet import bare_name, unit_of
 from pointop.data.store import StoredCase
 from pointop.errors import PointopError
@@ -13,7 +13,7 @@ from pointop.forces import gives_forces
 from pointop.geometry.symmetry import ON_PLANE
 from pointop.layering import Layer
 from pointop.physics import SPEED_UNITS, Physics
-from pointop.recipe import Recipe
+from pointop.recipe import Frames, Recipe
 from pointop.settings import validate
 
 PRESSURES = ("pmean", "pmeantrim", "p", "pressure", "staticpressure", "meanpressure", "meanofpressure")
@@ -46,8 +46,10 @@ def column(cases: Sequence[StoredCase], name: str | None) -> np.ndarray:
 
 
 def default_targets(cases: Sequence[StoredCase]) -> list[str]:
-    """The surface's pressure and shear, or the only field there is."""
-    fields = list(dict.fromkeys(name for case in cases for name in case.summary.fields))
+    """The surface's pressure and shear, the only field or series there is, or all fields of a trajectory."""
+    fields = list(dict.fromkeys(series_of(name) for case in cases for name in case.summary.fields))
+    if cases[0].source.trajectory:
+        return [name.removeprefix(VOLUME_PREFIX) for name in fields]
     shears = SHEARS if named(fields, PRESSURES) else SHEAR_COEFFICIENTS
     known = [name for name in (named(fields, PRESSURES + PRESSURE_COEFFICIENTS), named(fields, shears)) if name]
     return known or ([fields[0].removeprefix(VOLUME_PREFIX)] if len(fields) == 1 else [])
@@ -55,13 +57,16 @@ def default_targets(cases: Sequence[StoredCase]) -> list[str]:
 
 def assume_names(recipe: Recipe, stated: Layer, cases: Sequence[StoredCase]) -> Recipe:
     """Fills in what names and geometry tell. `stated` is the layer behind `recipe`: what it says, stays."""
-    targets = recipe.targets or default_targets(cases)
     fields = {name: summary for case in cases for name, summary in case.summary.fields.items()}
+    targets = with_steps(recipe.targets or default_targets(cases), fields)
     plain = [field_key(target, ()) for target in targets]  # "surface:" stays only where the name alone would mislead
     targets = [name if field_key(name, fields) == name else target for name, target in zip(plain, targets)]
     on_surface = {name: fields[name] for name in targets if name in fields and fields[name].integral}
     columns = list(dict.fromkeys([*recipe.conditions, *(name for case in cases for name in case.columns)]))
     physics: dict[str, Any] = dict(stated.get("physics") or {})
+    if trajectory := cases[0].source.trajectory:
+        recipe = recipe.model_copy(update={"frames": recipe.frames or Frames()})
+        physics = {"periods": dict(trajectory.periods), "speed": None} | physics
     scalars = [name for name, field in on_surface.items() if field.components == 1]
     physics.setdefault("pressure", named(scalars, PRESSURES + PRESSURE_COEFFICIENTS))
     is_coefficient = bare_name(physics["pressure"] or "") in PRESSURE_COEFFICIENTS
@@ -163,8 +168,14 @@ def describe(recipe: Recipe) -> list[str]:
     lines = [f"targets: {', '.join(recipe.targets) or 'none'}; conditions: {', '.join(recipe.conditions) or 'none'}"]
     if physics.symmetry:
         lines.append(f"symmetric about {physics.symmetry} = 0: it trains on half bodies and predicts whole ones")
+    if recipe.frames:
+        lines.append(f"it predicts the next frame from the last {recipe.frames.past}")
+    if physics.periods:
+        lines.append(f"periodic: {', '.join(f'{axis} every {length:g}' for axis, length in physics.periods.items())}")
     for target, powers in physics.scaling.items():
         lines.append(f"{target} scales with {' and '.join(f'{name}^{power:g}' for name, power in powers.items())}")
+    if recipe.frames:
+        return lines
     if not gives_forces(physics):
         return [*lines, "no forces: they need physics.pressure among the targets, and physics.speed"]
     angles = [f", {angle.replace('_', ' ')} {value}" for angle in ANGLES if (value := getattr(physics, angle))]

@@ -21,10 +21,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 Built = tuple[dict[str, np.ndarray], dict[str, Any]]
 
-VERSION = 2
+VERSION = 3
 """Raise it whenever the code that builds an entry changes what it gives."""
 WORKERS_FROM_SECONDS = 4.0
 MAX_WORKERS = 8
+REMEMBERED_FROM_BYTES = 4 << 20
+SETTLED_AFTER_SECONDS = 2.0
+"""Within a tick of its file system's clock, a file can change and keep its times."""
 
 
 def cache_root() -> Path:
@@ -41,6 +44,15 @@ def digest(*things: object) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def remembered_digest(root: Path, path: Path) -> str:
+    """`file_digest`, without reading a large file again while its size, place and times of change stay the same."""
+    status = path.stat()
+    if status.st_size < REMEMBERED_FROM_BYTES or time.time() - status.st_ctime < SETTLED_AFTER_SECONDS:
+        return file_digest(path)
+    state = (str(path.resolve()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return cached(root, digest("file", state), lambda: ({}, {"sha256": file_digest(path)})).facts["sha256"]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """One solver run, in NumPy and physical units."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -8,12 +8,15 @@ from typing import Literal
 import numpy as np
 
 from pointop.data.sheet import bare_name
+from pointop.data.trajectory import Trajectory
 from pointop.geometry.surface import Surface
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 Location = Literal["cell", "point", "volume"]
 VOLUME_PREFIX = "volume:"
+STEP_MARK = "@"
+"""`displacement@0.04` is one time step of the series `displacement`."""
 VELOCITIES = ("umean", "umeantrim", "u", "velocity")
 
 
@@ -55,6 +58,10 @@ class CaseSource:
     """The case's row of a table: conditions and anything else. A cell that is no number holds the reason."""
     origin: str = ""
     """The file or folder to name in messages."""
+    family: str = ""
+    """The kind of shape, where the data has several."""
+    trajectory: Trajectory | None = None
+    """The case's frames in time. `load` then gives the volume points, and any one frame as the fields."""
 
 
 @dataclass(frozen=True)
@@ -75,3 +82,18 @@ def field_key(target: str, available: Collection[str]) -> str:
     """
     in_volume = VOLUME_PREFIX + target in available and (target not in available or bare_name(target) in VELOCITIES)
     return VOLUME_PREFIX + target if in_volume else target.removeprefix("surface:")
+
+
+def series_of(name: str) -> str:
+    """The field's name without its time step, if it has one."""
+    return name.rpartition(STEP_MARK)[0] or name
+
+
+def with_steps(targets: Sequence[str], available: Collection[str]) -> list[str]:
+    """The targets, with each series spelled out as its steps."""
+    spelled = []
+    for target in targets:
+        key = field_key(target, {*available, *map(series_of, available)})
+        steps = [target + name.removeprefix(key) for name in available if series_of(name) == key]
+        spelled += steps if steps and key not in available else [target]
+    return spelled

@@ -27,6 +27,7 @@ class Row:
     line: int
     split: Split | None
     columns: dict[str, float | str]
+    family: str
 
 
 def _loose(name: str) -> str:
@@ -70,10 +71,12 @@ def read_case_table(path: Path, runs: Collection[str]) -> list[Row]:
         if first_line.setdefault(name, line) != line:
             raise PointopError(f"'{name}' has two rows, in lines {first_line[name]} and {line}")
     splits = _splits(columns, lines)
+    family_column = next((name for name in columns if bare_name(name) == "family"), "")
+    families = columns.pop(family_column, [""] * len(lines))
     parsed = {name: numbers(cells, sheet.delimiter) for name, cells in columns.items()}
     return [
-        Row(name, line, split, {column: _finite(values[index], path, line) for column, values in parsed.items()})
-        for index, (name, line, split) in enumerate(zip(names, lines, splits))
+        Row(name, line, split, {key: _finite(values[index], path, line) for key, values in parsed.items()}, family)
+        for index, (name, line, split, family) in enumerate(zip(names, lines, splits, families))
     ]
 
 

@@ -10,6 +10,7 @@ from pointop.data.case import Problem, field_key
 from pointop.data.sheet import bare_name, unit_of
 from pointop.data.split import SAME_MESH, shape_groups
 from pointop.data.store import StoredCase
+from pointop.data.trajectory import same_periods
 from pointop.errors import listing, suggest
 from pointop.forces import gives_forces
 from pointop.geometry.symmetry import LOPSIDED_ABOVE
@@ -93,10 +94,41 @@ def check_recipe(cases: Sequence[StoredCase], recipe: Recipe) -> Iterator[Proble
         fields = summary.fields
         if names := [target for target in recipe.targets if fields[field_key(target, fields)].location != "volume"]:
             yield Problem("", f"sampling.surface_points is 0, but these targets lie on the surface: {listing(names)}.")
-    if summary.dim == 2 and "z" in (physics.flow[1], physics.up[1], physics.symmetry):
-        yield Problem("", "The data is 2D, so physics.flow, physics.up and the symmetry cannot use z.")
-    elif physics.symmetry:
+    if recipe.sampling.bare_share and (not summary.faces or physics.lines):
+        yield Problem("", "sampling.bare_share needs cases with a surface, and without lines.")
+    if physics.lines and recipe.targets:
+        on_cells = any(summary.fields[field_key(each, summary.fields)].location == "cell" for each in recipe.targets)
+        if on_cells or recipe.sampling.mode != "mesh":
+            yield Problem("", "physics.lines needs sampling.mode=mesh, and targets on the mesh's points.")
+    if summary.dim == 2 and "z" in (physics.flow[1], physics.up[1], physics.symmetry, *physics.periods):
+        yield Problem("", "The data is 2D, so physics.flow, physics.up, the symmetry and the periods cannot use z.")
+        return
+    if physics.symmetry:
         yield from check_symmetry(cases, recipe)
+    for axis, period in physics.periods.items():
+        if (extent := max(np.ptp(c.summary.bounds, axis=0)["xyz".index(axis)] for c in cases)) > 1.001 * period:
+            yield Problem("", f"physics.periods has {period:g} for {axis}, and the data spans {extent:g} along it.")
+    if recipe.frames or (recipe.targets and any(case.source.trajectory for case in cases)):
+        yield from check_frames(cases, recipe)
+
+
+def check_frames(cases: Sequence[StoredCase], recipe: Recipe) -> Iterator[Problem]:
+    if not recipe.frames or not all(case.source.trajectory for case in cases):
+        yield Problem("", "A model with `frames` needs trajectories, and trajectories need such a model.")
+        return
+    if recipe.physics.symmetry or cases[0].summary.faces:
+        yield Problem("", "Trajectories have volume points only, and no symmetry.")
+    first, past = cases[0], recipe.frames.past
+    for case in cases:
+        own, usual = case.source.trajectory, first.source.trajectory
+        assert own and usual
+        if len(own.times) <= past:
+            yield Problem(case.where, f"it has {len(own.times)} frames, and frames.past={past} needs {past + 1}")
+        elif abs(own.time_step - usual.time_step) > 0.01 * usual.time_step:
+            message = f"its time step is {own.time_step:g} and that of {first.name} {usual.time_step:g}"
+            yield Problem(case.where, f"{message}; a model steps from frame to frame, whatever their times", False)
+        if not same_periods(own.periods, usual.periods):
+            yield Problem(case.where, f"its periods are {dict(own.periods)}, unlike those of {first.name}")
 
 
 def check_symmetry(cases: Sequence[StoredCase], recipe: Recipe) -> Iterator[Problem]:

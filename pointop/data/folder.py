@@ -11,6 +11,7 @@ from pointop.data.case_table import SPLIT_WORDS, read_case_table
 from pointop.data.formats import files_behind, is_foam_case, is_readable, stem_of, suffix_of
 from pointop.data.limits import MAX_CASES
 from pointop.data.point_tables import is_point_table
+from pointop.data.well import well_cases, well_files
 from pointop.errors import PointopError, UsageError, listing, suggest
 
 TABLE = "cases.csv"
@@ -33,6 +34,8 @@ def find_cases(root: Path, layout: FolderLayout) -> tuple[list[CaseSource], list
             raise UsageError(
                 f"--files takes a pattern inside each case's folder, such as surface.vtp, not '{pattern}'."
             )
+    if not layout.files and (files := well_files(root)):
+        return excluding(well_cases(files), layout.exclude), _beside_trajectories(root)
     single = root.is_file() or is_foam_case(root)
     entries = {stem_of(root): [root]} if single else _entries(root)
     table = None if single else next((path for path in root.iterdir() if path.name.casefold() == TABLE), None)
@@ -40,14 +43,9 @@ def find_cases(root: Path, layout: FolderLayout) -> tuple[list[CaseSource], list
         rows = {row.name: row for row in read_case_table(table, entries)} if table else {}
     except PointopError as error:
         raise PointopError(f"{table}: {error}.") from None
-    for pattern in layout.exclude:
-        if not any(_is(name, pattern) for name in (*entries, *rows)):
-            raise UsageError(f"data.exclude: no case is called '{pattern}'. {suggest(pattern, entries)}")
 
     sources, problems = [], []
-    for name in sorted({*entries, *rows}):
-        if any(_is(name, pattern) for pattern in layout.exclude):
-            continue
+    for name in _not_excluded(sorted({*entries, *rows}), layout.exclude):
         paths, row = entries.get(name, []), rows.get(name)
         where = str(paths[0] if paths else table)
         source = _source(name, paths, layout) if paths else None
@@ -62,12 +60,32 @@ def find_cases(root: Path, layout: FolderLayout) -> tuple[list[CaseSource], list
         else:
             folder_split = SPLIT_WORDS.get(name.partition("/")[0].casefold()) if "/" in name else None
             split = (row.split if row else None) or folder_split
-            sources.append(replace(source, split=split, columns=row.columns if row else {}))
+            described = replace(source, columns=row.columns, family=row.family) if row else source
+            sources.append(replace(described, split=split))
     if not sources and not any(problem.fatal for problem in problems):
         raise PointopError(
             f"{root} holds no cases. It needs a mesh or point file, or a folder with some, for each run."
         )
     return sources, problems
+
+
+def _beside_trajectories(root: Path) -> list[Problem]:
+    unread = [path.name for path in _visible(root) if is_readable(path)] if root.is_dir() else []
+    message = f"its HDF5 trajectories are the cases, so these are not read: {listing(unread)}"
+    return [Problem(str(root), message, fatal=False)] if unread else []
+
+
+def _not_excluded(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
+    for pattern in patterns:
+        if not any(_is(name, pattern) for name in names):
+            raise UsageError(f"data.exclude: no case is called '{pattern}'. {suggest(pattern, names)}")
+    return [name for name in names if not any(_is(name, pattern) for pattern in patterns)]
+
+
+def excluding(sources: Sequence[CaseSource], patterns: Sequence[str]) -> list[CaseSource]:
+    """Without the cases whose names match. Each pattern must match some."""
+    kept = set(_not_excluded([source.name for source in sources], patterns))
+    return [source for source in sources if source.name in kept]
 
 
 def _is(name: str, pattern: str) -> bool:

@@ -69,6 +69,8 @@ def read_parts(path: Path) -> list[Part]:
     try:
         if not path.exists():
             raise PointopError("there is no such file")
+        if path.suffix.lower() == ".hdf5":
+            raise PointopError("it may hold trajectories, which only a model that trained on some can take")
         if not is_readable(path):
             raise PointopError(f"it is neither an OpenFOAM case nor a file of a known type ({listing(SUFFIXES)})")
         with _unpacked(path) as plain:

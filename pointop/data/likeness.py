@@ -19,12 +19,15 @@ def leaked_shapes(shapes: Mapping[str, Sequence[float]], splits: Splits) -> dict
     secret = [case for case in splits["test"] if case.summary.shape_id not in seen and case.summary.landmarks]
     if not shapes or not secret:
         return {}
-    ids, tested = list(shapes), [case.summary.landmarks for case in secret]
+    same_mesh = {case.summary.shape_id: case for case in secret if case.summary.shape_id in shapes}
+    if not (ids := [key for key, landmarks in shapes.items() if landmarks]):
+        return same_mesh
+    tested = [case.summary.landmarks for case in secret]
     # Where designs differ in a small detail, a shape must be much more like the test case than any other design is.
     reach = np.minimum(
         SAME_BODY * np.array([case.summary.size for case in secret]),
         KDTree(list(seen.values())).query(tested, p=np.inf)[0] / 2,
     )
-    alike = KDTree(list(shapes.values())).query_ball_point(tested, reach, p=np.inf)
+    alike = KDTree([shapes[key] for key in ids]).query_ball_point(tested, reach, p=np.inf)
     found = {ids[index]: case for case, own, radius in zip(secret, alike, reach) for index in own if radius}
-    return found | {case.summary.shape_id: case for case in secret if case.summary.shape_id in shapes}
+    return found | same_mesh

@@ -13,6 +13,7 @@ from pointop.data.limits import check_cells
 from pointop.data.part import Part, as_field
 from pointop.errors import PointopError
 from pointop.files import replacing
+from pointop.geometry.surface import Surface
 
 try:
     import pyvista as pv
@@ -130,12 +131,19 @@ def _set_faces(part: Part, mesh: Any, lines: bool) -> tuple[Any, slice]:
         if mesh.n_strips:
             mesh = mesh.triangulate(pass_verts=True, pass_lines=True)
         array, first = (mesh.GetLines(), mesh.n_verts) if lines else (mesh.GetPolys(), mesh.n_verts + mesh.n_lines)
-        if first:
-            part.notes.append(f"{first} cells that are loose points or lines are not part of its surface")
+        if mesh.n_verts:
+            part.notes.append(f"{mesh.n_verts} cells that are loose points are not part of its surface")
+        if mesh.n_lines and not lines:
+            part.segments = Surface.from_polygons(np.empty((0, 2)), *_cells(mesh.GetLines())).simplices
     part.kind, part.lines, part.points = "surface", lines, np.asarray(mesh.points)
-    part.sizes = np.diff(pv.convert_array(array.GetOffsetsArray())).astype(np.int32)
-    part.vertices = pv.convert_array(array.GetConnectivityArray()).astype(np.int32)
+    part.sizes, part.vertices = _cells(array)
     return mesh, slice(first, first + len(part.sizes))
+
+
+def _cells(array: Any) -> tuple[np.ndarray, np.ndarray]:
+    """How many points each cell has, and the points of each in turn."""
+    sizes = np.diff(pv.convert_array(array.GetOffsetsArray())).astype(np.int32)
+    return sizes, pv.convert_array(array.GetConnectivityArray()).astype(np.int32)
 
 
 def _arrays(data: Any) -> dict[str, np.ndarray]:
@@ -153,7 +161,8 @@ def mesh_of(part: Part) -> Any:
     if part.sizes is None:
         return pv.PolyData(points)
     cells = pv.CellArray.from_arrays(np.r_[0, np.cumsum(part.sizes)], part.vertices, deep=True)
-    return pv.PolyData(points, **{"lines" if part.lines else "faces": cells})
+    ropes = {} if part.segments is None else {"lines": pv.CellArray.from_regular_cells(part.segments, deep=True)}
+    return pv.PolyData(points, **{"lines" if part.lines else "faces": cells}, **ropes)
 
 
 def write_mesh(mesh: Any, path: Path, stamp: Mapping[str, str] | None = None) -> None:

@@ -21,6 +21,8 @@ class Part:
     vertices: np.ndarray | None = None
     """The points of each polygon in turn."""
     lines: bool = False
+    segments: np.ndarray | None = None
+    """[L, 2]: the lines beside a 3D surface's polygons."""
     fields: dict[str, Field] = field(default_factory=dict)
     conditions: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -34,7 +36,8 @@ class Part:
     @classmethod
     def of(cls, surface: Surface) -> "Part":
         sizes = np.full(len(surface.simplices), surface.dim)
-        return cls("surface", surface.points, "surface", sizes, surface.simplices.ravel(), lines=surface.dim == 2)
+        vertices, segments = surface.simplices.ravel(), surface.lines if len(surface.lines) else None
+        return cls("surface", surface.points, "surface", sizes, vertices, surface.dim == 2, segments)
 
 
 def join_parts(parts: Sequence[Part]) -> Part:
@@ -47,6 +50,8 @@ def join_parts(parts: Sequence[Part]) -> Part:
         joined.kind, joined.lines = "surface", parts[0].lines
         joined.sizes = np.concatenate([part.sizes for part in parts])
         joined.vertices = np.concatenate([part.vertices + first for part, first in zip(parts, firsts)])
+        if segments := [part.segments + first for part, first in zip(parts, firsts) if part.segments is not None]:
+            joined.segments = np.concatenate(segments)
     return joined
 
 

@@ -40,6 +40,8 @@ def read_npz(path: Path) -> Part:
     part = Part(path.stem, points.astype(np.float64))
     if found := next((names[name] for name in CELL_ARRAYS if name in names), None):
         _set_cells(part, found, arrays.pop(found))
+        if not part.lines and names.get("lines") in arrays:
+            part.segments = _checked_cells(part, names["lines"], arrays.pop(names["lines"]), most_points=2)
     for name, values in arrays.items():
         numeric = values.dtype.kind in "biuf"
         if numeric and values.size == 1:
@@ -53,12 +55,16 @@ def read_npz(path: Path) -> Part:
     return part
 
 
-def _set_cells(part: Part, name: str, cells: np.ndarray) -> None:
-    if cells.ndim != 2 or cells.shape[1] < 2 or cells.dtype.kind not in "iu" or not cells.size:
+def _checked_cells(part: Part, name: str, cells: np.ndarray, most_points: float = np.inf) -> np.ndarray:
+    if cells.ndim != 2 or not 2 <= cells.shape[1] <= most_points or cells.dtype.kind not in "iu" or not cells.size:
         raise PointopError(f"'{name}' must be integers of the shape [cells, points a cell], not {list(cells.shape)}")
     if cells.min() < 0 or cells.max() >= len(part.points):
         raise PointopError(f"'{name}' refers to points {cells.min()} to {cells.max()}; count them from 0")
-    part.kind, part.lines = "surface", cells.shape[1] == 2
+    return cells
+
+
+def _set_cells(part: Part, name: str, cells: np.ndarray) -> None:
+    part.kind, part.lines = "surface", _checked_cells(part, name, cells).shape[1] == 2
     if part.lines:  # a graph lists each edge in both directions
         cells = cells[np.sort(np.unique(np.sort(cells, axis=1), axis=0, return_index=True)[1])]
     part.sizes, part.vertices = np.full(len(cells), cells.shape[1]), cells.ravel()

@@ -11,6 +11,7 @@ from typing import Literal
 
 import numpy as np
 
+from pointop.data.bare import as_bare_points
 from pointop.data.cache import Built, Entry, cache_root, cached, digest, in_parallel
 from pointop.data.case import Case, Field, Location
 from pointop.data.store import StoredCase
@@ -35,8 +36,8 @@ Count = int | Literal["all"]
 class Pool:
     """Rows of float32: position less `bounds[0]` [dim], direction [dim], one number, then the targets' values.
 
-    On the surface the direction is the normal and the number an area; in the volume they are the signed distance's
-    gradient and the distance. A symmetric body is folded onto its positive side.
+    On the surface the direction is the normal and the number an area, both zero on a line; in the volume they are the
+    signed distance's gradient and the distance. A symmetric body is folded onto its positive side.
     """
 
     bounds: np.ndarray
@@ -47,6 +48,8 @@ class Pool:
     volume: np.ndarray | None
     inside: np.ndarray | None = None
     """Positions alone, where points inside the shape stand for it."""
+    origins: np.ndarray | None = None
+    """For a trajectory, the volume point that each row of `volume` is."""
 
     @property
     def dim(self) -> int:
@@ -72,10 +75,22 @@ class Pool:
     def outline(self) -> np.ndarray:
         return outline(replace(self, inside=None).shape_points(OUTLINE_POINTS, np.random.default_rng(0)), self.bounds)
 
-    def queried(self, sampling: Sampling) -> list[tuple[np.ndarray | None, Count]]:
-        """For the surface and for the volume, the rows that a cloud draws from, and how many."""
+    def queried(self, sampling: Sampling, rate: float) -> list[tuple[np.ndarray | None, int]]:
+        """For the surface and for the volume, the rows that a cloud draws from, and how many at that sampling rate."""
         surface = self.surface if sampling.surface_points else None
-        return [(surface, sampling.surface_points), (self.volume, sampling.volume_points)]
+        return [
+            (
+                rows,
+                0 if rows is None else max(1, round(rate * (len(rows) if count == "all" else min(count, len(rows))))),
+            )
+            for rows, count in ((surface, sampling.surface_points), (self.volume, sampling.volume_points))
+        ]
+
+    def with_frames(self, frames: np.ndarray) -> "Pool":
+        """With a trajectory's frames [T, V, C] as the values, one after the other."""
+        assert self.volume is not None and self.origins is not None
+        values = (frame.take(self.origins, axis=0) for frame in frames)
+        return replace(self, volume=np.concatenate([self.volume[:, : 2 * self.dim + 1], *values], axis=1))
 
 
 def clouds_to_predict(count: Count) -> int:
@@ -83,19 +98,19 @@ def clouds_to_predict(count: Count) -> int:
     return 1 if count == "all" else max(FEWEST_CLOUDS, min(PREDICTION_POINTS // count, 64))
 
 
-def _runs(size: int, count: Count) -> tuple[np.ndarray, np.ndarray]:
-    count = size if count == "all" else min(count, size)
+def _runs(size: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    count = min(count, size)
     edges = np.arange(count + 1) * size // count
     return edges[:-1], np.diff(edges)
 
 
-def draw(size: int, count: Count, rng: np.random.Generator) -> np.ndarray:
+def draw(size: int, count: int, rng: np.random.Generator) -> np.ndarray:
     """The rows of one cloud: `count` of them, or all of a smaller pool."""
     starts, sizes = _runs(size, count)
     return starts + (rng.random(len(starts)) * sizes).astype(np.int64)
 
 
-def cover(size: int, count: Count, rng: np.random.Generator) -> np.ndarray:
+def cover(size: int, count: int, rng: np.random.Generator) -> np.ndarray:
     """The rows [clouds, N] of the fewest such clouds that take in every row."""
     starts, sizes = _runs(size, count)
     turns = rng.random((sizes.max(), len(starts))).argsort(axis=0)
@@ -151,6 +166,13 @@ def build_pool(
     return Pool(bounds, slopes, surface, volume, inside)
 
 
+def trajectory_pool(points: np.ndarray) -> Pool:
+    """Of all the points [V, dim], as yet without values."""
+    bounds, order = np.stack([points.min(axis=0), points.max(axis=0)]), spatial_order(points)
+    rows = np.pad((points - bounds[0]).astype(np.float32)[order], [(0, 0), (0, points.shape[1] + 1)])
+    return Pool(bounds, np.zeros(INCLINATIONS), None, rows, origins=order)
+
+
 def _one_side(positions: np.ndarray, symmetry: int | None) -> np.ndarray:
     """Which of a mesh's own places [n, dim] to take. A whole body, folded, would be twice as dense as a half."""
     if symmetry is None or is_half(np.stack([positions.min(axis=0), positions.max(axis=0)]), symmetry):
@@ -162,6 +184,8 @@ def _mesh_columns(surface: Surface, fields: Sequence[Field], site: Site) -> list
     sites = surface.sites(site)
     values = [field.values if field.location == site else _moved(surface, field.values, site) for field in fields]
     real = sites.areas > 0
+    if site == "point":
+        real[surface.lines] = True
     return [column[real] for column in (sites.positions, unit(sites.vector_areas), sites.areas[:, None], *values)]
 
 
@@ -194,7 +218,7 @@ class StoredPool:
         return Pool(np.array(self.entry.facts["bounds"]), np.array(self.entry.facts["slopes"]), *arrays)
 
 
-_ARRAYS = ("surface", "volume", "inside")
+_ARRAYS = ("surface", "volume", "inside", "origins")
 
 
 def site_of(locations: Iterable[Location]) -> Site:
@@ -203,27 +227,38 @@ def site_of(locations: Iterable[Location]) -> Site:
 
 
 def prepare_pools(
-    cases: Sequence[StoredCase], keys: Sequence[str], sampling: Sampling, physics: Physics
+    cases: Sequence[StoredCase], keys: Sequence[str], sampling: Sampling, physics: Physics, bare: bool = False
 ) -> list[StoredPool]:
-    """A cached pool for each case, with the fields `keys`."""
-    prepare = partial(_prepare, root=cache_root(), keys=list(keys), sampling=sampling, physics=physics)
+    """A cached pool for each case, with the fields `keys`. With `bare`, of the case as a bare point cloud."""
+    prepare = partial(_prepare, root=cache_root(), keys=list(keys), sampling=sampling, physics=physics, bare=bare)
     return in_parallel(prepare, cases, "Sampling cases")
 
 
-def _prepare(stored: StoredCase, root: Path, keys: list[str], sampling: Sampling, physics: Physics) -> StoredPool:
+def _prepare(
+    stored: StoredCase, root: Path, keys: list[str], sampling: Sampling, physics: Physics, bare: bool
+) -> StoredPool:
     def build() -> Built:
         case = stored.open()
         fields = [case.fields[key] for key in keys]
+        if bare:
+            case, fields = as_bare_points(
+                case, fields, physics, np.random.default_rng(int(stored.summary.shape_id, 16))
+            )
         with_volume = case.surface is None or any(field.location == "volume" for field in fields)
         site = site_of(field.location for field in fields)
-        pool = build_pool(case, fields, sampling, physics, site, with_volume, for_training=True)
+        if stored.source.trajectory and case.volume is not None:
+            pool = trajectory_pool(case.volume)
+        else:
+            pool = build_pool(case, fields, sampling, physics, site, with_volume, for_training=True)
         arrays = {name: array for name in _ARRAYS if (array := getattr(pool, name)) is not None}
         return arrays, {"bounds": pool.bounds.tolist(), "slopes": pool.slopes.tolist()}
 
     assert stored.entry is not None
+    if stored.source.trajectory:  # those on one grid share their pool
+        return StoredPool(cached(root, digest("grid", stored.summary.shape_id, stored.entry.layouts["volume"]), build))
     for_shape = sampling.shape_from == "inside" or not sampling.surface_points
     counts = {"surface_points", "volume_points", *["shape_points"] * for_shape}
     settings = sampling.model_dump(include={"mode", "shape_from", *counts})
     return StoredPool(
-        cached(root, digest("pool", stored.entry.key, keys, settings, physics.symmetry, physics.flow), build)
+        cached(root, digest("pool", stored.entry.key, keys, settings, bare, physics.symmetry, physics.flow), build)
     )

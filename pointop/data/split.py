@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from pointop.data.case import SPLITS, Problem, Split
 from pointop.data.store import StoredCase
-from pointop.errors import UsageError, listing
+from pointop.errors import listing
 
 SAME_MESH = 1e-6
 SAME_SHAPE = 1e-3
@@ -59,13 +59,6 @@ def split_cases(cases: Sequence[StoredCase], seed: int) -> tuple[Splits, str, li
     chosen = zip(SPLITS, np.split(order, [len(groups) - val - test, len(groups) - test]))
     splits = {split: sorted((c for i in part for c in groups[i]), key=lambda c: c.name) for split, part in chosen}
     return splits, method, []
-
-
-def fewer(cases: Sequence[StoredCase], count: int, seed: int) -> list[StoredCase]:
-    """`count` of the cases, in their order. A larger count takes in those of a smaller one."""
-    if count > len(cases):
-        raise UsageError(f"training.cases is {count}, and the data has only {len(cases)} training cases.")
-    return [cases[index] for index in np.sort(np.random.default_rng([seed, 1]).permutation(len(cases))[:count])]
 
 
 def _problems_of_given(cases: Sequence[StoredCase], groups: list[list[StoredCase]]) -> list[Problem]:

@@ -1,14 +1,14 @@
 """Reading each case once: oriented, summarised and kept in the cache."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
-from pointop.data.cache import Built, Entry, cache_root, cached, digest, file_digest, in_parallel
-from pointop.data.case import VOLUME_PREFIX, Case, CaseSource, Field, Problem, field_key
+from pointop.data.cache import Built, Entry, cache_root, cached, digest, in_parallel, remembered_digest
+from pointop.data.case import VOLUME_PREFIX, Case, CaseSource, Field, Problem, field_key, series_of
 from pointop.data.sheet import bare_name
 from pointop.data.summary import Summary, summarise
 from pointop.errors import PointopError
@@ -58,7 +58,16 @@ class StoredCase:
 
     def identity(self, conditions: Sequence[str]) -> str:
         """The same for one shape under the same conditions, whatever it is called."""
-        return digest(self.summary.shape_id, list(self.values(conditions).values()))[:16]
+        subject = self.content if self.source.trajectory else self.summary.shape_id
+        return digest(subject, list(self.values(conditions).values()))[:16]
+
+    def renamed(self, keys: Mapping[str, str]) -> "StoredCase":
+        """With only those fields, each under the key that is mapped to its own."""
+        assert self.entry is not None
+        fields = {new: self.summary.fields[old] for new, old in keys.items() if old in self.summary.fields}
+        kept = {new: self.entry.facts["kept"][old] for new, old in keys.items() if new in fields}
+        entry = replace(self.entry, facts=self.entry.facts | {"kept": kept})
+        return replace(self, summary=self.summary.model_copy(update={"fields": fields}), entry=entry)
 
     def force_frame(self, physics: Physics) -> ForceFrame:
         summary, half = self.summary, self.summary.is_half(physics.symmetry_axis)
@@ -81,15 +90,16 @@ class StoredCase:
         case = Case(volume=entry.array("volume") if self.summary.volume_points else None)
         if self.summary.faces:
             points, simplices, faces = map(entry.array, ("points", "simplices", "faces"))
-            case.surface = Surface(points, simplices, faces, self.summary.bare_points)
-        for index, name in enumerate(entry.facts["kept"]):
-            case.fields[name] = Field(entry.array(f"field{index}"), self.summary.fields[name].location)
+            lines = [entry.array("lines")] if "lines" in entry.layouts else []
+            case.surface = Surface(points, simplices, faces, self.summary.bare_points, *lines)
+        for name, array in entry.facts["kept"].items():
+            case.fields[name] = Field(entry.array(array), self.summary.fields[name].location)
         return case
 
 
 def oriented(surface: Surface, physics: Physics) -> tuple[Surface, bool]:
     """The wetted surface with its normals into the fluid, and whether it is closed: for training and prediction."""
-    surface, closed = orient(surface)
+    surface, closed = orient(surface if physics.lines else surface.without_lines())
     axis = physics.symmetry_axis
     surface = wetted(surface, axis if axis is not None and axis < surface.dim else None)
     return (surface.flipped() if physics.fluid == "inside" else surface), closed
@@ -118,27 +128,28 @@ def _read(
         if root is None:
             return Summary(**_build(source.load, "", physics, targets)[1]["summary"]), None
         if source.files or source.settings:
-            load, content = source.load, digest([_content(path) for path in source.files], source.settings)
+            load, content = source.load, digest([_content(root, path) for path in source.files], source.settings)
         else:  # nothing names the content but the content itself
             load = cache(source.load)
             content = _case_digest(load())
-        key = digest("case", content, physics.symmetry, physics.flow, physics.fluid, targets and sorted(targets))
+        conventions = physics.symmetry, physics.flow, physics.fluid, physics.lines
+        key = digest("case", content, *conventions, targets and sorted(targets))
         entry = cached(root, key, partial(_build, load, content, physics, targets))
         return Summary(**entry.facts["summary"]), entry
     except PointopError as error:
         return error
 
 
-def _content(path: Path) -> str:
+def _content(root: Path, path: Path) -> str:
     try:
-        return file_digest(path)
+        return remembered_digest(root, path)
     except OSError as error:
         raise PointopError(f"{path}: {error.strerror}") from None
 
 
 def _case_digest(case: Case) -> str:
     surface = case.surface
-    geometry = (surface.points, surface.simplices, surface.faces) if surface else ()
+    geometry = (surface.points, surface.simplices, surface.faces, surface.lines) if surface else ()
     fields = [digest(name, field.location, field.values) for name, field in case.fields.items()]
     return digest(*geometry, case.volume, fields, case.conditions)
 
@@ -148,11 +159,15 @@ def _build(load: Callable[[], Case], content: str, physics: Physics, targets: Se
     arrays = {} if case.volume is None else {"volume": np.asarray(case.volume, np.float64)}
     if case.surface:
         surface, closed = oriented(case.surface, physics)
-        case = replace(case, surface=surface)
+        dropped = len(case.surface.lines) - len(surface.lines)
+        notes = [f"its {dropped:,} lines are not part of its surface, unless physics.lines is set"] * bool(dropped)
+        case = replace(case, surface=surface, notes=[*case.notes, *notes])
         arrays |= {"points": surface.points, "simplices": surface.simplices, "faces": surface.faces}
+        arrays |= {"lines": surface.lines} if len(surface.lines) else {}
     summary = summarise(case, closed, physics.flow_axis, physics.symmetry_axis)
-    kept = [name for name in case.fields if targets is None or name in _keys(targets)]
-    arrays |= {f"field{index}": case.fields[name].values for index, name in enumerate(kept)}
+    wanted = (name for name in case.fields if targets is None or {name, series_of(name)} & _keys(targets))
+    kept = {name: f"field{index}" for index, name in enumerate(wanted)}
+    arrays |= {array: case.fields[name].values for name, array in kept.items()}
     return arrays, {"summary": summary.model_dump(), "kept": kept, "content": content}
 
 

@@ -10,6 +10,7 @@ from pointop.geometry.symmetry import fold, fold_bounds
 
 OUTLINE_POINTS = 8192
 INCLINATIONS = 13
+SCATTERED_SENSORS = 16
 _EVEN_STEPS = {2: [0.7548776662, 0.5698402910], 3: [0.8191725134, 0.6710436067, 0.5497004779]}
 
 
@@ -21,10 +22,14 @@ def outline(points: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     return np.sqrt(cdist(sensors, relative, "sqeuclidean").min(axis=1))
 
 
+def landmark_count(dim: int) -> int:
+    return 2 * dim + 2**dim + SCATTERED_SENSORS
+
+
 def landmarks(surface: Surface, symmetry: int | None) -> np.ndarray:
-    """Lengths [2 dim + 2^dim + 16] that tell a shape from one a little different: its bounds, and distances to it."""
+    """Lengths [landmark_count] that tell a shape from one a little different: its bounds, and distances to it."""
     dim, bounds = surface.dim, fold_bounds(surface.bounds, symmetry)
-    scattered = (0.5 + np.arange(16)[:, None] * _EVEN_STEPS[dim]) % 1
+    scattered = (0.5 + np.arange(SCATTERED_SENSORS)[:, None] * _EVEN_STEPS[dim]) % 1
     sensors = bounds[0] + np.r_[list(product((0, 1), repeat=dim)), scattered] * np.ptp(bounds, axis=0)
     points = fold(surface.sample(2048 if dim == 2 else 16384, np.random.default_rng(0)).positions, symmetry)
     # The softening keeps the gaps between samples from showing at a sensor that touches the surface.

@@ -1,7 +1,7 @@
 """A surface as simplices: triangles in 3D, segments in 2D."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
@@ -59,6 +59,8 @@ class Surface:
     """[T], ascending: the face of the user's mesh that each simplex is part of. Every face has at least one."""
     splats: bool = False
     """Whether the faces are small patches that stand in for the points of a bare cloud."""
+    lines: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int32))
+    """[L, 2]: in 3D, segments such as ropes, which have no area and no normal."""
 
     @classmethod
     def from_simplices(cls, points: np.ndarray, simplices: np.ndarray) -> Self:
@@ -87,6 +89,7 @@ class Surface:
             np.concatenate([part.simplices + first for part, first in zip(parts, first_point)]),
             np.concatenate([part.faces + first for part, first in zip(parts, first_face)]),
             any(part.splats for part in parts),
+            np.concatenate([part.lines + first for part, first in zip(parts, first_point)]),
         )
 
     @property
@@ -114,9 +117,9 @@ class Surface:
 
     @cached_property
     def used_points(self) -> np.ndarray:
-        """[P]: whether any simplex touches the point. Some files carry stray ones."""
+        """[P]: whether any simplex or line touches the point. Some files carry stray ones."""
         used = np.zeros(len(self.points), bool)
-        used[self.simplices] = True
+        used[self.simplices] = used[self.lines] = True
         return used
 
     @cached_property
@@ -138,12 +141,15 @@ class Surface:
         return float((self.area / count) ** (1 / (self.dim - 1)))
 
     def with_points(self, points: np.ndarray) -> "Surface":
-        return Surface(points, self.simplices, self.faces, self.splats)
+        return replace(self, points=points)
 
     def flipped(self, which: np.ndarray | bool = True) -> "Surface":
         """With the winding reversed on the simplices where `which` [T] holds."""
         simplices = np.where(np.reshape(which, (-1, 1)), self.simplices[:, ::-1], self.simplices)
-        return Surface(self.points, simplices, self.faces, self.splats)
+        return replace(self, simplices=simplices)
+
+    def without_lines(self) -> "Surface":
+        return replace(self, lines=self.lines[:0]) if len(self.lines) else self
 
     def sample(self, count: int, rng: np.random.Generator) -> Samples:
         """Points spread evenly by area, whatever the tessellation."""

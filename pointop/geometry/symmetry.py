@@ -1,5 +1,7 @@
 """Bodies that are mirror images of themselves across the plane where one coordinate is zero."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -47,7 +49,7 @@ def wetted(surface: Surface, axis: int | None) -> Surface:
     if not cap.any() or cap.all():
         return surface
     simplices = np.where(cap[:, None], surface.simplices[:, :1], surface.simplices)
-    return Surface(surface.points, simplices, surface.faces, surface.splats)
+    return replace(surface, simplices=simplices)
 
 
 def whole(surface: Surface, axis: int | None) -> Surface:

@@ -5,10 +5,11 @@ base wrong by more than drag varies. The coefficients themselves are smooth in a
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Annotated
 
 import numpy as np
 import torch
-from pydantic import PositiveInt
+from pydantic import Field
 from torch import Tensor, nn
 
 from pointop.data.clouds import CloudMaker
@@ -30,7 +31,7 @@ def describe_case(pool: Pool, conditions: Mapping[str, float], maker: CloudMaker
 
 
 class HeadConfig(Settings):
-    inputs: PositiveInt
+    inputs: Annotated[int, Field(ge=1, le=4096)]
     shares: list[float] = [1.0, 1.0]
     """The head's share in Cd and in Cl; the rest is the integral of the network's fields."""
 

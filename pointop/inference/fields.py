@@ -8,7 +8,7 @@ import torch
 
 from pointop.cloud import Batch
 from pointop.data.case import Case, Location
-from pointop.data.clouds import CloudMaker
+from pointop.data.clouds import CloudMaker, OutputScale
 from pointop.data.pool import Pool, build_pool, cover
 from pointop.data.schema import Target
 from pointop.devices import autocast
@@ -62,11 +62,12 @@ def solve(
     maker: CloudMaker,
     precision: str,
     site: Site,
+    rate: float,
 ) -> Solution:
     """`case` has an oriented surface. `site` says which of its places a model that trained on mesh points gets."""
     schema, axis = maker.schema, maker.physics.symmetry_axis
     pool = build_pool(case, [], maker.sampling, maker.physics, site, schema.has_volume, for_training=False)
-    outputs = _run(pool, conditions, network, shape_encoder, maker, precision)
+    outputs = run_network(pool, conditions, network, shape_encoder, maker, precision, rate)
     lookups: list[Lookup | None] = []
     spacing = case.surface.spacing(len(pool.surface)) if case.surface and pool.surface is not None else 0.0
     for rows, output, in_volume in zip((pool.surface, pool.volume), outputs, (False, True)):
@@ -85,23 +86,27 @@ def solve(
 
 
 @torch.inference_mode()
-def _run(
+def run_network(
     pool: Pool,
     conditions: Mapping[str, float],
     network: Network,
     shape_encoder: ShapeEncoder | None,
     maker: CloudMaker,
     precision: str,
+    rate: float,
 ) -> list[np.ndarray | None]:
-    """The outputs [rows, O] for the surface pool and for the volume pool, on the losses' scale."""
+    """The outputs [rows, O] for the surface pool and for the volume pool, on the losses' scale.
+
+    Each cloud has the share `rate` of the points that the recipe gives it.
+    """
     rng, sampling = np.random.default_rng(0), maker.sampling
     device = next(network.parameters()).device
-    parts = pool.queried(sampling)
+    parts = pool.queried(sampling, rate)
     covers = [None if rows is None else cover(len(rows), count, rng) for rows, count in parts]
     sums = [None if rows is None else np.zeros((len(rows), network.dims.outputs + 1)) for rows, _ in parts]
     total = max(len(each) for each in covers if each is not None)
     together = max(1, POINTS_AT_ONCE // sum(each.shape[1] for each in covers if each is not None))
-    gain, shift = maker.output_map()
+    scale = OutputScale(maker).to(device)
     network.eval()
     for first in range(0, total, together):
         turns = range(first, min(total, first + together))
@@ -116,7 +121,7 @@ def _run(
             views = np.stack([pool.shape_points(shape_encoder.config.points, rng) for _ in turns])
             cloud = replace(cloud, tokens=shape_encoder(views))
         with autocast(device, precision):
-            outputs = (network(cloud).cpu() * gain + shift).numpy()
+            outputs = scale(network(cloud), cloud).cpu().numpy()
         for pick, output in zip(picks, outputs):
             for summed, own, points in zip(sums, pick, (cloud.surface, cloud.volume)):
                 if summed is not None:

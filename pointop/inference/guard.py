@@ -58,11 +58,7 @@ class Envelope(Settings):
 def flag_conditions(conditions: Mapping[str, float], schema: Schema) -> Iterator[str]:
     for name, spread in schema.conditions.items():
         if not spread.low - 1e-6 * abs(spread.low) <= conditions[name] <= spread.high + 1e-6 * abs(spread.high):
-            yield f"{name} = {conditions[name]:g} is outside the training range ({_span(spread)})."
-
-
-def _span(spread: Spread) -> str:
-    return f"{spread.low:.4g} to {spread.high:.4g}" if spread.high > spread.low else f"always {spread.low:.4g}"
+            yield f"{name} = {conditions[name]:g} is outside the training range ({spread.span})."
 
 
 @dataclass(frozen=True)
@@ -74,7 +70,9 @@ class Guard:
     def check(self, shape: Surface | np.ndarray, closed: bool, placed: Placement) -> list[str]:
         """Warnings for a surface, or for the points of a domain. Raises for one that cannot be meant."""
         if isinstance(shape, Surface):
-            points, bounds = shape.sample(OUTLINE_POINTS, np.random.default_rng(0)).positions, shape.bounds
+            on_faces = shape.sample(OUTLINE_POINTS, np.random.default_rng(0)).positions
+            on_lines = shape.points[shape.lines[:: 1 + len(shape.lines) // OUTLINE_POINTS].ravel()]
+            points, bounds = np.r_[on_faces, on_lines], shape.bounds
         else:
             points, bounds = shape[:: 1 + len(shape) // OUTLINE_POINTS], np.stack([shape.min(0), shape.max(0)])
         strangeness = self._strangeness(points, bounds)
@@ -86,12 +84,12 @@ class Guard:
         for side in np.flatnonzero(self._excess(bounds) > FLAG_BEYOND):
             name = f"{'lowest' if side < self.schema.dim else 'highest'} {'xyz'[side % self.schema.dim]}"
             warnings.append(
-                f"Its {name}, {folded[side]:.4g}, is outside the training range ({_span(self.schema.bounds[side])})."
+                f"Its {name}, {folded[side]:.4g}, is outside the training range ({self.schema.bounds[side].span})."
             )
         if isinstance(shape, Surface):
             area, usual = shape.area * (1 + is_half(bounds, self.symmetry)), self.envelope.area
             if not shape.splats and not usual.low * 0.97 <= area <= usual.high * 1.03:
-                warnings.append(f"Its wetted area, {area:.4g}, is outside the training range ({_span(usual)}).")
+                warnings.append(f"Its wetted area, {area:.4g}, is outside the training range ({usual.span}).")
         if strangeness > STRANGE_BEYOND:
             warnings.append(f"Its shape is {strangeness:.1f} times as far from the usual one as any training shape.")
         return warnings

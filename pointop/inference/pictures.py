@@ -1,6 +1,7 @@
 """Pictures of fields. Surfaces are drawn from samples, so the cost does not depend on the cell count."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,23 @@ class View:
     paint: Callable[[Any, np.ndarray], None]
 
 
+def _drawn(surface: Surface) -> Surface:
+    """With each line as a simplex without area, after the others, so that samples can lie on it."""
+    if not len(surface.lines):
+        return surface
+    return Surface.from_simplices(surface.points, np.r_[surface.simplices, surface.lines[:, [0, 1, 1]]])
+
+
+def _on_lines(surface: Surface, pixel: float) -> Samples:
+    """About one for each pixel of their length. The simplices are those of `_drawn`."""
+    ends = surface.points[surface.lines]
+    counts = np.ceil(lengths(ends[:, 1] - ends[:, 0]) / pixel).astype(int)
+    lines = np.repeat(np.arange(len(ends)), counts)
+    along = ((np.arange(len(lines)) - (counts.cumsum() - counts)[lines] + 0.5) / counts[lines])[:, None]
+    positions = ends[lines, 0] + along * (ends[lines, 1] - ends[lines, 0])
+    return Samples(positions, 0 * positions, len(surface.simplices) + lines, np.c_[1 - along, along, 0 * along])
+
+
 def _surface_views(surface: Surface, physics: Physics) -> list[View]:
     rng = np.random.default_rng(0)
     if surface.dim == 2:
@@ -43,6 +61,7 @@ def _surface_views(surface: Surface, physics: Physics) -> list[View]:
     side *= 1 if surface.bounds.mean(axis=0) @ side > 0.01 * surface.size else -1  # a half body's closed side
     pixel = float(lengths(np.ptp(surface.bounds, axis=0))) * 0.85 / PIXELS
     samples = surface.sample(int(np.clip(1.2 * surface.area / pixel**2, 1e4, 6e5)), rng)
+    samples = Samples(*map(np.concatenate, zip(samples, _on_lines(surface, pixel))))
     eyes = (unit(along * flow + side + 0.55 * up) for along in (-0.9, 0.9))
     # A bare cloud's patches leave gaps, which wider dots close.
     dot = int(np.clip(1.3 * surface.spacing(surface.face_count) / pixel, 2, 7)) if surface.splats else 2
@@ -75,6 +94,9 @@ def _camera(samples: Samples, eye: np.ndarray, up: np.ndarray, pixel: float, dot
 def _volume_view(points: np.ndarray, physics: Physics) -> View:
     """In 3D, the slab of points closest to the middle plane, seen from the side."""
     rows, flat = np.arange(len(points)), points
+    axes = [np.unique(column, return_inverse=True) for column in points.T]
+    if math.prod(len(places) for places, _ in axes) == len(points):
+        return _grid_view(axes, physics)
     if points.shape[1] == 3:
         flow, up = physics.flow_axis, direction_vector(physics.up)
         depth = points @ np.cross(up, flow)
@@ -82,6 +104,23 @@ def _volume_view(points: np.ndarray, physics: Physics) -> View:
         rows, flat = rows[::-1], points @ np.c_[flow, up]
     rows = rows[:: 1 + len(rows) // MOST_MARKERS]
     return View(None, rows, lambda axes, colours: _markers(axes, flat[rows], colours, np.clip(2e4 / len(rows), 2, 14)))
+
+
+def _grid_view(axes: Sequence[tuple[np.ndarray, np.ndarray]], physics: Physics) -> View:
+    """Of a grid's middle plane. `axes` holds the places along each axis, and which of them each point is at."""
+    grid = np.empty([len(places) for places, _ in axes], int)
+    grid[tuple(indices for _, indices in axes)] = np.arange(grid.size)
+    shown = sorted("xyz".index(direction[1]) for direction in (physics.flow, physics.up))
+    if grid.ndim == 3:
+        across = 3 - sum(shown)
+        grid = grid.take(0 if physics.symmetry else grid.shape[across] // 2, axis=across)
+
+    def paint(panel: Any, colours: np.ndarray) -> None:
+        panel.pcolormesh(*(axes[axis][0] for axis in shown), colours.reshape(*grid.shape, 4).swapaxes(0, 1))
+        panel.set_aspect("equal")
+        panel.tick_params(labelsize=7)
+
+    return View(None, grid.ravel(), paint)
 
 
 def _markers(axes: Any, positions: np.ndarray, colours: np.ndarray, size: float) -> None:
@@ -135,6 +174,23 @@ def draw_prediction(solution: Solution, physics: Physics, title: str, path: Path
     _save(figure, title, path)
 
 
+@rc_context({"text.parse_math": False})
+def draw_frames(
+    points: np.ndarray, frames: Mapping[str, Mapping[str, np.ndarray]], physics: Physics, title: str, path: Path
+) -> None:
+    """A column for each of the frames, which have headings and hold each field [V, C] at the points [V, dim]."""
+    view, names = _volume_view(points, physics), list(next(iter(frames.values())))[:MOST_TARGETS]
+    figure = Figure(figsize=(1.2 + 3 * len(frames), 0.5 + 2.9 * len(names)), layout="constrained")
+    grid = figure.subplots(len(names), len(frames), squeeze=False)
+    for axes, heading in zip(grid[0], frames):
+        axes.set_title(heading)
+    for name, row in zip(names, grid):
+        values = [frame[name][view.volume_rows] for frame in frames.values()]
+        label = name if values[0].shape[1] == 1 else f"|{name}|"
+        _panels(figure, list(row), [view] * len(row), list(map(_magnitude, values)), label)
+    _save(figure, title, path)
+
+
 def _predicted(solution: Solution, view: View) -> dict[str, np.ndarray]:
     if view.samples and solution.on_surface:
         return solution.split(solution.on_surface(view.samples.positions, view.samples.normals))
@@ -170,4 +226,4 @@ def _shown(case: Case, view: View, values: np.ndarray, like: Field) -> np.ndarra
     if like.location == "volume":
         return values[view.volume_rows]
     assert case.surface is not None and view.samples is not None
-    return case.surface.interpolate(values, like.location, view.samples)
+    return _drawn(case.surface).interpolate(values, like.location, view.samples)

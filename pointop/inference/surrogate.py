@@ -52,13 +52,16 @@ class SurrogateConfig(Settings):
     volume_sampler: VolumeSampler | None
     seen_cases: dict[str, Split]
     """By `StoredCase.identity`, so that `eval` knows its own training cases under any name."""
+    training_cases: int
+    started_from: list[str] = []
+    """The models that it was fine-tuned from, in words, the latest first."""
     drag: DragRecord | None
     head: HeadConfig | None = None
     scores: dict[str, Any] = {}
 
 
-class Surrogate(nn.Module):
-    """What `pointop.load` gives for a model of fields."""
+class TrainedModel(nn.Module):
+    """A network with all that it needs to predict fields."""
 
     def __init__(
         self, config: SurrogateConfig, shape_encoder: ShapeEncoder | None, network: Network | None = None
@@ -66,13 +69,40 @@ class Surrogate(nn.Module):
         super().__init__()
         recipe = config.recipe
         self.config, self.physics, self.schema = config, recipe.physics, config.data_schema
-        self.maker = CloudMaker(self.schema, recipe.sampling, recipe.physics)
+        self.maker = CloudMaker.of(self.schema, recipe)
         self.guard = Guard(self.schema, config.envelope, recipe.physics.symmetry_axis)
         self.shape_encoder = shape_encoder
         self.network = network or Network.of(recipe, self.maker.dims(shape_encoder))
         self.head = CoefficientHead(config.head) if config.head else None
         self.folder: Path | None = None
         self.eval()
+
+    def checked_conditions(self, conditions: Mapping[str, Any]) -> dict[str, float]:
+        known = self.schema.conditions
+        for name in conditions:
+            if name not in known:
+                raise UsageError(f"The model takes no condition '{name}'. {suggest(name, known)}")
+        values = {}
+        for name, spread in known.items():
+            if name not in conditions:
+                raise UsageError(
+                    f"The model needs the condition '{name}' (in training, {spread.low:g} to {spread.high:g})."
+                )
+            try:
+                values[name] = float(conditions[name])
+            except (TypeError, ValueError):
+                values[name] = math.nan
+            if not math.isfinite(values[name]):
+                raise UsageError(f"The condition '{name}' must be a finite number, not '{conditions[name]}'.")
+            if values[name] <= 0 and name in (self.physics.speed, *self.physics.scaling_conditions):
+                raise UsageError(f"The condition '{name}' must be positive, not {values[name]:g}.")
+        if (axis := self.physics.symmetry_axis) is not None and abs(self.physics.wind_axes(values)[0, axis]) > 1e-6:
+            raise UsageError(f"The model is symmetric in {self.physics.symmetry}, so it cannot take a yawed flow.")
+        return values
+
+
+class Surrogate(TrainedModel):
+    """What `pointop.load` gives for a model from shapes to fields."""
 
     @property
     def site(self) -> Site:
@@ -103,6 +133,7 @@ class Surrogate(nn.Module):
             raise UsageError(f"--reference-area must be a positive number, not {reference_area}.")
         pieces = geometry if isinstance(geometry, list | tuple) else [geometry]
         parts = [part for piece in pieces for part in _parts(piece)]
+        parts = parts if self.physics.lines else [replace(part, segments=None) for part in parts]
         try:
             surfaces, volumes, _ = choose(parts, [patches] if isinstance(patches, str) else patches, chosen=True)
             case, warnings = self._placed_case(surfaces, volumes, placement, flip_normals)
@@ -133,29 +164,6 @@ class Surrogate(nn.Module):
             on_points=on_points,
         )
 
-    def checked_conditions(self, conditions: Mapping[str, Any]) -> dict[str, float]:
-        known = self.schema.conditions
-        for name in conditions:
-            if name not in known:
-                raise UsageError(f"The model takes no condition '{name}'. {suggest(name, known)}")
-        values = {}
-        for name, spread in known.items():
-            if name not in conditions:
-                raise UsageError(
-                    f"The model needs the condition '{name}' (in training, {spread.low:g} to {spread.high:g})."
-                )
-            try:
-                values[name] = float(conditions[name])
-            except (TypeError, ValueError):
-                values[name] = math.nan
-            if not math.isfinite(values[name]):
-                raise UsageError(f"The condition '{name}' must be a finite number, not '{conditions[name]}'.")
-            if values[name] <= 0 and name in (self.physics.speed, *self.physics.scaling_conditions):
-                raise UsageError(f"The condition '{name}' must be positive, not {values[name]:g}.")
-        if (axis := self.physics.symmetry_axis) is not None and abs(self.physics.wind_axes(values)[0, axis]) > 1e-6:
-            raise UsageError(f"The model is symmetric in {self.physics.symmetry}, so it cannot take a yawed flow.")
-        return values
-
     def _placed_case(
         self, surfaces: list[Part], volumes: list[Part], placement: Placement, flip_normals: bool
     ) -> tuple[Case, list[str]]:
@@ -181,7 +189,7 @@ class Surrogate(nn.Module):
         half = is_half(surface.bounds, axis)
         if surface.splats:
             warnings.append("It is a bare point cloud: normals and areas are estimated, so forces are rough.")
-        elif not closed:
+        elif not closed and gives_forces(self.physics):
             gap = np.delete(surface.sites("cell").vector_areas.sum(axis=0), [axis] if half and axis is not None else [])
             if np.linalg.norm(gap) > 0.005 * surface.area:
                 warnings.append(
@@ -200,11 +208,16 @@ class Surrogate(nn.Module):
         return case, warnings
 
     def solve(
-        self, case: Case, conditions: Mapping[str, float], site: Site, frame: ForceFrame | None = None
+        self,
+        case: Case,
+        conditions: Mapping[str, float],
+        site: Site,
+        frame: ForceFrame | None = None,
+        rate: float = 1.0,
     ) -> Outcome:
         """For an oriented case in the model's frame. `frame` saves measuring its frontal area again."""
         precision = self.config.recipe.training.precision
-        solution = solve(case, conditions, self.network, self.shape_encoder, self.maker, precision, site)
+        solution = solve(case, conditions, self.network, self.shape_encoder, self.maker, precision, site, rate)
         if not (case.surface and gives_forces(self.physics)):
             return Outcome(solution)
         head = self.head(describe_case(solution.pool, conditions, self.maker)) if self.head else None

@@ -37,7 +37,10 @@ from pointop.training.shape_picture import PICTURE, draw_shapes
 from pointop.training.shape_stage import ShapeStage, prepare_shapes
 from pointop.training.sizing import matched_width, with_width
 from pointop.training.stepping import Stage, Stepper
-from pointop.zoo.folder import CONFIG, MODEL_FOLDER, Model, load, save_model
+from pointop.training.warm_start import with_initial_model, without_seen_tests
+from pointop.zoo.config import CONFIG, MODEL_FOLDER, Model
+from pointop.zoo.folder import load, save_model
+from pointop.zoo.portable import portable
 
 STAGE_1_FOLDER = "pretrain"
 
@@ -85,6 +88,9 @@ class _Experiment:
 
     def __init__(self, stated: Layer, device: str, solved: bool) -> None:
         self.started, self.solved = time.monotonic(), solved
+        if stated.get("init") and not solved:
+            raise UsageError("`init` starts stage 2 from a trained model, so pretrain has no use for it.")
+        stated, self.base = with_initial_model(stated)
         self.stated, self.reused = with_reused_encoder(complete(stated), solved)
         require_consistent(resolved(self.stated), solved)
         self.accelerator = accelerator_on(choose_device(device))
@@ -133,6 +139,8 @@ class _Experiment:
         require_trainable(self.data, self.solved)
         for line in self.data.findings:
             say(line)
+        if self.base:
+            without_seen_tests(self.base, self.data)
         recipe, processes = self.recipe, self.accelerator.num_processes
         for schedule in (recipe.pretraining, recipe.training):
             schedule.batch_size = math.ceil(schedule.batch_size / processes) * processes
@@ -143,7 +151,7 @@ class _Experiment:
         if self.reused:
             check_reusable(self.reused, self.data)
         self.shapes = prepare_shapes(self.data) if recipe.pretrainer and not self.reused else None
-        self.fields = prepare_fields(self.data) if self.solved else None
+        self.fields = prepare_fields(self.data, self.base) if self.solved else None
         if self.fields and recipe.parameters:
             dims = self.fields.maker.dims(self._stand_in_encoder())
             width = matched_width(recipe, dims)
@@ -170,7 +178,8 @@ class _Experiment:
         cases = {case.name: digest(case.content, case.values(self.recipe.conditions)) for case in self.data.cases}
         shapes = digest([entry.layouts for entry in self.shapes.entries]) if self.shapes else None
         encoder = weights_digest(self.reused) if self.reused else None
-        return names | {"digests": {"cases": cases, "stage 1 shapes": shapes, "shape encoder": encoder}}
+        digests = {"cases": cases, "stage 1 shapes": shapes, "shape encoder": encoder}
+        return names | {"digests": digests | {"initial model": weights_digest(self.base) if self.base else None}}
 
     def _stepper(self, stage: Stage, schedule: Schedule) -> Stepper:
         return Stepper(stage, schedule, self.recipe.seed, self.accelerator)
@@ -191,7 +200,11 @@ class _Experiment:
             if total:
                 stepper = self._stepper(FieldStage(self.fields, recipe, self._stand_in_encoder()), second)
                 scored = 2 * len(self.data.splits["val"]) + len(self.data.splits["test"])
-                scored *= clouds_to_predict(recipe.sampling.surface_points or recipe.sampling.volume_points)
+                if recipe.frames:
+                    trajectory = self.data.cases[0].source.trajectory
+                    scored *= len(trajectory.starts(recipe.frames.past, recipe.frames.scored)) if trajectory else 1
+                else:
+                    scored *= clouds_to_predict(recipe.sampling.surface_points or recipe.sampling.volume_points)
                 second.steps = steps_for_seconds(stepper, (1 - share) * left, scored)
             else:
                 second.steps = steps_for_epochs(second, self.fields.training_count)
@@ -205,6 +218,8 @@ class _Experiment:
             torch.manual_seed(recipe.seed)
             stage = FieldStage(self.fields, recipe, encoder.to(self.accelerator.device) if encoder else None)
             parameters = sum(parameter.numel() for parameter in stage.network.parameters())
+            if self.base:
+                say(f"From {self.base.folder}: {stage.grafted}")
             self._announce(stage, recipe.training, parameters)
             progress = fit(stepper := self._stepper(stage, recipe.training), folder)
             if encoder and stage.validation_count:
@@ -234,7 +249,7 @@ class _Experiment:
             best = fit(self._stepper(stage, self.recipe.pretraining), folder).best_row or {}
             scores = {key.removeprefix("val_"): value for key, value in best.items() if key.startswith("val_")}
             config = self.shapes.config.model_copy(
-                update={"scores": scores | {"unseen_shapes": stage.validation_count}}
+                update={"scores": scores | {"unseen_shapes": stage.validation_count}, "recipe": portable(self.recipe)}
             )
             if self.accelerator.is_main_process:
                 draw_shapes(stage, folder / PICTURE)
@@ -245,5 +260,5 @@ class _Experiment:
     def _announce(self, stage: Stage, schedule: Schedule, parameters: int) -> None:
         processes = self.accelerator.num_processes
         place = self.accelerator.device.type + (f" in {processes} processes" if processes > 1 else "")
-        steps = f"{schedule.steps:,} steps of {schedule.batch_size} from {len(stage.names):,} cases"
+        steps = f"{schedule.steps:,} steps of {schedule.batch_size} from {len(set(stage.names)):,} cases"
         say(f"{stage.title}: {parameters:,} parameters, {steps}, on {place}")

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 from pointop.cloud import Batch, Cloud
 from pointop.data.case import field_key
-from pointop.data.clouds import CloudMaker
+from pointop.data.clouds import CloudMaker, OutputScale
 from pointop.data.pool import StoredPool, draw, prepare_pools
-from pointop.data.schema import measure, pool_values
+from pointop.data.schema import field_names, measure, pool_values
 from pointop.data.store import StoredCase
 from pointop.data.survey import Survey
+from pointop.inference.surrogate import TrainedModel
 from pointop.model import Network
 from pointop.options import build
 from pointop.recipe import Recipe
@@ -21,6 +22,10 @@ from pointop.shape_encoder import ShapeEncoder
 from pointop.training.clouds_to_prepare import CloudsToPrepare
 from pointop.training.stepping import Stage
 from pointop.training.tokens import TokenStore
+from pointop.training.warm_start import graft, in_frame_of
+
+VALIDATED_WINDOWS = 2
+"""Of each trajectory."""
 
 
 @dataclass(frozen=True)
@@ -29,16 +34,37 @@ class FieldData:
     cases: list[StoredCase]
     """The training cases, then the validation cases."""
     pools: list[StoredPool]
+    bare_pools: list[StoredPool]
+    """Of the training cases, if the recipe has a share of bare clouds."""
+    examples: list[tuple[int, range]]
+    """A case, and in a trajectory the frames that its window may start at. Those for training come first."""
     training_count: int
+    """Of the examples."""
+    base: TrainedModel | None
+    """The model to start from."""
 
 
-def prepare_fields(data: Survey) -> FieldData:
+def prepare_fields(data: Survey, base: TrainedModel | None = None) -> FieldData:
     recipe, train = data.recipe, data.splits["train"]
     cases = train + data.splits["val"]
     keys = [field_key(target, cases[0].summary.fields) for target in recipe.targets]
     pools = prepare_pools(cases, keys, recipe.sampling, recipe.physics)
     schema = measure(recipe, train, pools[: len(train)])
-    return FieldData(CloudMaker(schema, recipe.sampling, recipe.physics), cases, pools, len(train))
+    schema = in_frame_of(base, schema, recipe.physics) if base else schema
+    bare = prepare_pools(train, keys, recipe.sampling, recipe.physics, bare=True) if recipe.sampling.bare_share else []
+    examples = [
+        (index, starts) for index, case in enumerate(cases) for starts in _starts(case, recipe, index < len(train))
+    ]
+    training_count = sum(index < len(train) for index, _ in examples)
+    return FieldData(CloudMaker.of(schema, recipe), cases, pools, bare, examples, training_count, base)
+
+
+def _starts(case: StoredCase, recipe: Recipe, in_training: bool) -> list[range]:
+    if not (recipe.frames and case.source.trajectory):
+        return [range(1)]
+    return case.source.trajectory.starts(
+        recipe.frames.past, recipe.frames.windows if in_training else VALIDATED_WINDOWS
+    )
 
 
 @dataclass
@@ -51,23 +77,19 @@ class Example(Batch):
 
 
 class FieldObjective(nn.Module):
-    gain: Tensor
-    shift: Tensor
-
     def __init__(self, network: Network, maker: CloudMaker, recipe: Recipe, tuned_encoder: nn.Module | None) -> None:
         super().__init__()
         self.network, self.tuned_encoder, self.columns = network, tuned_encoder, maker.schema.columns()
         self.loss = build("loss", recipe.training.loss)
-        for name, tensor in zip(("gain", "shift"), maker.output_map()):
-            self.register_buffer(name, tensor, persistent=False)
+        self.scale = OutputScale(maker)
 
     def forward(self, example: Example) -> dict[str, Tensor]:
         cloud, truth = example.cloud, example.truth
         if self.tuned_encoder is not None:
             cloud.tokens = self.tuned_encoder(example.shape)
-        prediction = torch.addcmul(self.shift, self.network(cloud), self.gain)
+        prediction = self.scale(self.network(cloud), cloud)
         if self.loss.centred:
-            prediction, truth = prediction - self.shift, truth - self.shift
+            prediction, truth = prediction - self.scale.shift, truth - self.scale.shift
         losses = []
         for target, channels in self.columns:
             points = cloud.volume if target.location == "volume" else cloud.surface
@@ -81,8 +103,8 @@ class FieldStage(Stage):
 
     def __init__(self, data: FieldData, recipe: Recipe, shape_encoder: ShapeEncoder | None) -> None:
         self.data, self.recipe, self.shape_encoder = data, recipe, shape_encoder
-        self.names = [case.name for case in data.cases[: data.training_count]]
-        self.validation_count = len(data.cases) - data.training_count
+        self.names = [data.cases[case].name for case, _ in data.examples[: data.training_count]]
+        self.validation_count = len(data.examples) - data.training_count
         dims = data.maker.dims(shape_encoder)
         self.network = Network.of(recipe, dims)
         self.tokens, tuned = TokenStore(shape_encoder, data.pools) if shape_encoder else None, None
@@ -91,7 +113,12 @@ class FieldStage(Stage):
             self.shape_encoder.config = shape_encoder.config.having_seen(case.summary for case in data.cases)
             tuned = self.shape_encoder.encoder
         self.module = FieldObjective(self.network, data.maker, recipe, tuned)
-        self.network.prepare(CloudsToPrepare(self._cloud, len(self.names)))
+        one_for_each_case = list({name: index for index, name in enumerate(self.names)}.values())
+        self.network.prepare(
+            CloudsToPrepare(lambda case, rng: self._cloud(one_for_each_case[case], rng), len(one_for_each_case))
+        )
+        self.grafted = graft(data.base, self.network, data.maker) if data.base else ""
+        """What it has of the model that it starts from, in words."""
 
     def _cloud(self, index: int, rng: np.random.Generator) -> Cloud:
         cloud = self.example(index, rng).cloud
@@ -105,10 +132,17 @@ class FieldStage(Stage):
 
     def example(self, index: int, rng: np.random.Generator, tokens_of: int | None = None) -> Example:
         """With the shape tokens of the case `tokens_of`, if that is not to be its own."""
+        index, starts = self.data.examples[index]
         maker, case, pool = self.data.maker, self.data.cases[index], self.data.pools[index].open()
         sampling, conditions = maker.sampling, case.values(self.recipe.conditions)
+        if index < len(self.data.bare_pools) and rng.random() < sampling.bare_share:
+            pool = self.data.bare_pools[index].open()
+        if maker.frames and case.source.trajectory:
+            start, names = starts[rng.integers(len(starts))], field_names(t.key for t in maker.schema.targets)
+            pool = pool.with_frames(case.source.trajectory.read(names, start, start + maker.frames.past + 1))
+        rate = rng.uniform(sampling.lowest_rate, 1) if sampling.lowest_rate < 1 else 1.0
         surface, volume = (
-            None if rows is None else rows[draw(len(rows), count, rng)] for rows, count in pool.queried(sampling)
+            None if rows is None else rows[draw(len(rows), count, rng)] for rows, count in pool.queried(sampling, rate)
         )
         shape_points = pool.shape_points(sampling.shape_points, rng)
         cloud = maker.cloud(pool, surface, volume, shape_points, conditions, self.network.search)

@@ -7,17 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from pointop.data.case import SPLITS
 from pointop.data.survey import Survey
 from pointop.forces import gives_forces
 from pointop.inference.coefficient_head import FEWEST_CASES, MOST_CASES, CoefficientHead, describe_case
+from pointop.inference.forecast import trained_model
 from pointop.inference.guard import Envelope
 from pointop.inference.metrics import error_band
 from pointop.inference.scoring import score_cases
-from pointop.inference.surrogate import DragRecord, Surrogate, SurrogateConfig
+from pointop.inference.surrogate import DragRecord, SurrogateConfig, TrainedModel
 from pointop.inference.volume_sampler import VolumeSampler
-from pointop.settings import Spec
 from pointop.training.field_stage import FieldStage
-from pointop.zoo.folder import MODEL_FOLDER, save_model
+from pointop.zoo.config import MODEL_FOLDER
+from pointop.zoo.folder import save_model
+from pointop.zoo.portable import portable
 
 PICTURE = "test_case.png"
 WEIGHING_CASES = 32
@@ -25,7 +28,7 @@ WEIGHING_CASES = 32
 
 def finish_surrogate(data: Survey, stage: FieldStage, folder: Path) -> dict[str, Any]:
     """Gives the scores on the validation and the test cases, where there are any."""
-    model = Surrogate(_config(data, stage), stage.shape_encoder, stage.network)
+    model = trained_model(_config(data, stage), stage.shape_encoder, stage.network)
     enough = len(data.splits["train"]) >= FEWEST_CASES
     if model.config.drag and data.recipe.training.coefficient_head and enough:
         model.head = _fitted_head(model, data, stage)
@@ -44,7 +47,7 @@ def finish_surrogate(data: Survey, stage: FieldStage, folder: Path) -> dict[str,
     return results | {"prediction_seconds": median(durations) if durations else None}
 
 
-def _fitted_head(model: Surrogate, data: Survey, stage: FieldStage) -> CoefficientHead:
+def _fitted_head(model: TrainedModel, data: Survey, stage: FieldStage) -> CoefficientHead:
     """The head and the fields each count in inverse proportion to their squared error on cases they did not fit."""
     train, physics = data.splits["train"], model.physics
     chosen = list(zip(train, stage.data.pools))[:: math.ceil(len(train) / MOST_CASES)]
@@ -58,30 +61,29 @@ def _fitted_head(model: Surrogate, data: Survey, stage: FieldStage) -> Coefficie
     return head
 
 
-def _without_paths(data: Spec) -> Spec:
-    return Spec(
-        name=data.name, **{name: value for name, value in data.options.items() if name not in ("root", "exclude")}
-    )
+def _lineage(base: TrainedModel, name: str | None) -> list[str]:
+    credit = base.config.recipe.credit
+    data = f"{credit.title or 'unnamed runs'} (licence: {credit.licence or 'not stated'})"
+    return [f"{name or 'a local model'}, trained on {data}", *base.config.started_from]
 
 
 def _config(data: Survey, stage: FieldStage) -> SurrogateConfig:
     recipe, train, schema = data.recipe, data.splits["train"], stage.data.maker.schema
     pools, axis = stage.data.pools[: len(train)], recipe.physics.symmetry_axis
-    further = recipe.pretraining.data and _without_paths(recipe.pretraining.data)
-    pretraining = recipe.pretraining.model_copy(update={"data": further})
-    without_paths = {"data": _without_paths(recipe.data), "pretrained": None, "pretraining": pretraining}
+    base, kept = stage.data.base, portable(recipe)
+    seen = {case.identity(recipe.conditions): split for split in reversed(SPLITS[:2]) for case in data.splits[split]}
     drags = [case.forces(recipe.physics).coefficients[0] for case in train if gives_forces(recipe.physics)]
     areas = [case.summary.area * (1 + case.summary.is_half(axis)) for case in train]
     return SurrogateConfig(
-        recipe=recipe.model_copy(update=without_paths),
+        recipe=kept,
         folder_options=dict(data.dataset.folder_options),
         data_schema=schema,
         envelope=Envelope.of((pool.open() for pool in pools), areas),
         volume_sampler=VolumeSampler.of(pool.open() for pool in pools)
         if schema.has_volume and schema.has_surface
         else None,
-        seen_cases={
-            case.identity(recipe.conditions): split for split in ("val", "train") for case in data.splits[split]
-        },
+        seen_cases=(base.config.seen_cases if base else {}) | seen,
+        training_cases=len(train),
+        started_from=_lineage(base, kept.init) if base else [],
         drag=DragRecord(training_mean=fmean(drags)) if drags else None,
     )

@@ -112,8 +112,9 @@ def _validate(stepper: Stepper, progress: Progress, folder: Path) -> str:
     progress.history.append(row)
     progress.losses.clear()
     # With nothing to validate on, the last step is the result.
-    if not scores or progress.best_row is None or row["val_loss"] < progress.best_row["val_loss"]:
-        progress.best_row, progress.best_weights = row, weights_of(stepper.stage.module) if scores else {}
+    chooses = bool(scores) and stepper.schedule.checkpoint == "best"
+    if not chooses or progress.best_row is None or row["val_loss"] < progress.best_row["val_loss"]:
+        progress.best_row, progress.best_weights = row, weights_of(stepper.stage.module) if chooses else {}
     if stepper.accelerator.is_main_process:
         write_text(folder / METRICS, "".join(json.dumps(each) + "\n" for each in progress.history))
     return "  ".join(f"{name} {row[name]:.4f}" for name in ("loss", "val_loss") if name in row)

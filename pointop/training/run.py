@@ -20,7 +20,7 @@ METRICS = "metrics.jsonl"
 RUNS = Path("runs")
 # Where things lie, and how often they are saved, has no bearing on the weights. Content is compared by digest.
 INCIDENTAL = ("data.root", "pretraining.data.root", "training.checkpoint_seconds", "pretraining.checkpoint_seconds")
-_MAY_CHANGE = (*INCIDENTAL, "pretrained")
+_MAY_CHANGE = (*INCIDENTAL, "pretrained", "init")
 
 
 def require_usable(out: Path | None, resume: bool) -> None:

@@ -26,6 +26,7 @@ from pointop.shape_encoder import ShapeEncoderConfig
 from pointop.training.clouds_to_prepare import CloudsToPrepare
 from pointop.training.shape_sources import Shape, choose_shapes
 from pointop.training.stepping import Stage
+from pointop.zoo.portable import portable
 
 DEPTH = 8
 """How many steps' worth of points and queries each shape keeps."""
@@ -55,6 +56,7 @@ def prepare_shapes(data: Survey) -> ShapeData:
     domain = fold_bounds(np.stack([low - MARGIN * (high - low), high + MARGIN * (high - low)]), axis)
     shapes = training + validation
     config = ShapeEncoderConfig(
+        recipe=portable(recipe),
         pretrainer=recipe.pretrainer,
         dim=domain.shape[1],
         frame=Frame.around(domain[None]),

@@ -5,21 +5,26 @@ import shlex
 from typing import Any
 
 from pointop.data.assumptions import describe
-from pointop.inference.surrogate import Surrogate
+from pointop.inference.surrogate import TrainedModel
 from pointop.shape_encoder import ShapeEncoder
+from pointop.zoo.units import units_of
 
 
-def condition_options(model: Surrogate) -> list[str]:
-    """`--condition` options with values that the model trained near."""
-    options = []
-    for name, spread in model.schema.conditions.items():
-        rounded = (float(f"{spread.mean:.{digits}g}") for digits in range(1, 18))
-        value = next((each for each in rounded if spread.low <= each <= spread.high), spread.low)
-        options += ["--condition", f"{name}={value:.15g}"]
-    return options
+def use_command(model: TrainedModel | ShapeEncoder, name: str, file: str | None = None) -> list[str]:
+    """The words of a command that uses the model called `name`, with a stand-in for the file unless one is given."""
+    if isinstance(model, ShapeEncoder):
+        symmetry = ["--symmetry", model.config.symmetry] if model.config.symmetry else []
+        return ["pointop", "train", "--data", "YOUR_RUNS", *symmetry, "--pretrainer", name]
+    if model.maker.frames:
+        return ["pointop", "predict", name, file or "YOUR_FRAMES.hdf5", "--steps", "10"]
+    takes_stl = model.schema.dim == 3 and model.schema.has_surface and not model.physics.lines
+    words = ["pointop", "predict", name, file or ("YOUR_SHAPE.stl" if takes_stl else "YOUR_MESH.vtp")]
+    for condition, spread in model.schema.conditions.items():
+        words += ["--condition", f"{condition}={spread.typical:.15g}"]
+    return words
 
 
-def facts(model: Surrogate | ShapeEncoder) -> dict[str, Any]:
+def facts(model: TrainedModel | ShapeEncoder) -> dict[str, Any]:
     parameters = sum(parameter.numel() for parameter in model.parameters())
     if isinstance(model, ShapeEncoder):
         config = model.config
@@ -32,13 +37,14 @@ def facts(model: Surrogate | ShapeEncoder) -> dict[str, Any]:
     recipe, schema = model.config.recipe, model.schema
     lows, highs = schema.bounds[: schema.dim], schema.bounds[schema.dim :]
     return {
-        "kind": "surrogate",
+        "kind": "forecaster" if recipe.frames else "surrogate",
         "processor": recipe.processor and recipe.processor.name,
         "pretrainer": recipe.pretrainer and recipe.pretrainer.name,
         "dim": schema.dim,
         "parameters": parameters,
         "targets": {t.name: {"location": t.location, "components": t.components} for t in schema.targets},
         "conditions": {name: [spread.low, spread.high] for name, spread in schema.conditions.items()},
+        "units": units_of(recipe),
         "bounds": {axis: [low.low, high.high] for axis, low, high in zip("xyz", lows, highs)},
         "physics": describe(recipe)[1:],
         "scores": model.config.scores,
@@ -72,18 +78,13 @@ def _short(value: Any) -> str:
     )
 
 
-def _fenced(text: str) -> str:
+def fenced(text: str, language: str = "text") -> str:
     """A code block that no name inside it can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{text}\n{fence}"
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
-def readme(model: Surrogate | ShapeEncoder) -> str:
-    if isinstance(model, Surrogate):
-        command = ["pointop", "predict", "THIS_FOLDER", "body.stl", *condition_options(model)]
-    else:
-        command = ["pointop", "train", "--pretrainer", "THIS_FOLDER"]
+def readme(model: TrainedModel | ShapeEncoder) -> str:
     about = facts(model)
-    return (
-        f"# A pointop {about['kind']}\n\n{_fenced(shlex.join(command))}\n\n{_fenced(chr(10).join(fact_lines(about)))}\n"
-    )
+    blocks = [shlex.join(use_command(model, "THIS_FOLDER")), "\n".join(fact_lines(about))]
+    return "\n\n".join([f"# A pointop {about['kind']}", *map(fenced, blocks)]) + "\n"
