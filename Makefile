@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint install bench gpu
+.PHONY: run test docs lint install bench gpu
 
 run: $(VENV)/installed
 	$(BIN)/pointop train --processor mno --pretrainer occ-vae
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# Runs every command in the manual, at a small size.
+docs: $(VENV)/installed-dev
+	$(BIN)/pytest -m docs --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -31,10 +35,10 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pointop needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/installed: pyproject.toml | $(BIN)/python
+$(VENV)/installed: pyproject.toml setup.py | $(BIN)/python
 	$(BIN)/python -m pip install --editable .
 	touch $@
 
-$(VENV)/installed-dev: pyproject.toml | $(BIN)/python
+$(VENV)/installed-dev: pyproject.toml setup.py | $(BIN)/python
 	$(BIN)/python -m pip install --editable '.[dev]'
 	touch $@ $(VENV)/installed

@@ -26,6 +26,8 @@ class Sampling(Settings):
     surface_points: Annotated[int, Field(ge=0, le=MAX_POINTS)] | Literal["all"] = 2048
     """With 0, a cloud has volume points only."""
     volume_points: PointCount | Literal["all"] = 2048
+    predicted_points: PointCount = 16384
+    """How many points, in clouds of that size, a surface is predicted on. Training draws from at least as many."""
     lowest_rate: Annotated[float, Field(gt=0, le=1)] = 1.0
     """Each training cloud has a random share of those points, from this up to all."""
     bare_share: Annotated[float, Field(ge=0, le=1)] = 0.0
@@ -54,6 +56,8 @@ class Frames(Settings):
     past: Annotated[int, Field(ge=1, le=256)] = 4
     change: bool = True
     """Whether the network reads the changes between the past frames, and gives the change to the next."""
+    noise: NonNegativeFloat = 0.1
+    """Added to the past frames in training, as a share of a typical change, so that a roll-out corrects its own errors."""
     windows: PositiveInt | Literal["all"] = "all"
     """How many an epoch takes from each trajectory."""
     scored: PositiveInt | Literal["all"] = 8

@@ -99,12 +99,16 @@ def parachute(root, detail=6, numbers=(0, 1, 1999)):
 
 
 def car(index, detail):
-    """A body and four wheels, with mixed winding and some quads, as DrivAerNet++ has them."""
+    """A body and four wheels, of quads and triangles with mixed winding, as DrivAerNet++ has them."""
     wheels = [ellipsoid((0.3, 0.1, 0.3), max(4, detail // 4), (x, y, 0.3)) for x in (0, 2.8) for y in (-1.2, 1.2)]
     whole = pv.merge([ellipsoid(radii_of(index) * 2.2, detail, (1.4, 0, 0.9)), *wheels], merge_points=False)
     pressure, rng = point_pressure(whole, 30), np.random.default_rng(index)
-    faces = np.where(rng.random((whole.n_cells, 1)) < 0.5, whole.regular_faces[:, ::-1], whole.regular_faces)
-    mesh = pv.PolyData.from_regular_faces(np.float32(whole.points), faces)
+    first, second = whole.regular_faces[::2], whole.regular_faces[1::2]
+    paired = (first[:, [0, 2]] == second[:, :2]).all(axis=1) & (rng.random(len(first)) < 0.8)
+    groups = [np.c_[first, second[:, 2]][paired], np.r_[first[~paired], second[~paired]]]
+    mixed = (np.where(rng.random((len(faces), 1)) < 0.5, faces[:, ::-1], faces) for faces in groups)
+    cells = np.concatenate([np.insert(faces, 0, faces.shape[1], axis=1).ravel() for faces in mixed])
+    mesh = pv.PolyData(np.float32(whole.points), cells)
     mesh["p"] = np.float32(pressure)
     return mesh
 

@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from pointop.layering import as_layer, complete, merge, resolved
 from pointop.zoo.cards import cards
 from pointop_datasets import naca
 from pointop_datasets.benchmark import Benchmark
-from sizes import TINY
+from sizes import TINY, TINY_FLAGS
 
 SMALL_NETWORK = [
     "--set",
@@ -78,6 +79,11 @@ def test_without_data_it_says_where_to_get_it_and_the_layout(cli, name):
         outcome = cli("train", "--data", name, "--recipe", "paper", *where)
         assert outcome.code == 1 and dataset.recipe["credit"]["source"] in outcome.err and dataset.layout in outcome.err
         assert ("pointop download" in outcome.err) == (name in ("mhd", "ahmedml", "drivaerml"))
+
+
+def test_inspect_prints_a_command_that_finds_the_files(cli, files):
+    command = cli("inspect", "ahmed-body", "--set", f"data.root={files['ahmed-body']}", "--json").json["command"]
+    assert cli(*shlex.split(command)[1:], *TINY_FLAGS).code == 0
 
 
 def test_shapenet_car_drops_the_strays_and_tests_on_a_fold(files):
@@ -158,7 +164,7 @@ def test_drivaernet_keeps_the_papers_half_and_trains_on_one_family(files):
     kept = own.surface.points[:, 1] >= 0
     np.testing.assert_array_equal(case.surface.points, own.surface.points[kept])
     np.testing.assert_array_equal(case.fields["p"].values, own.fields["p"].values[kept])
-    assert len(case.surface.simplices) == kept[own.surface.simplices].all(axis=1).sum()
+    assert 0.3 < case.surface.area / own.surface.area < 0.501 and case.surface.face_count < len(case.surface.simplices)
     subset = {"train_families": "Fastback", "test_families": ["estate"]}
     across = found("drivaernet", files["drivaernet"], subset=subset)
     assert sorted(names(across, "train")) == ["F_D_WM_WW_0001", "F_S_WWC_WM_002"]

@@ -80,6 +80,7 @@ def test_a_roll_out_follows_the_exact_flow_and_can_be_fed_back(forecaster, cli):
     write_flows("start.hdf5", [7], frames=3)
     (result,) = cli("predict", forecaster.folder, "start.hdf5", "--steps", 4, "--json").json
     times = TIME_STEP * np.arange(2, 7)
+    assert result["output"] == "start_prediction.hdf5"
     assert result["times"] == pytest.approx(times[1:]) and not result["warnings"] and Path(result["picture"]).exists()
     exact, _ = flow(7, times, 16)
     with h5py.File(result["output"]) as file:

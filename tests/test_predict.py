@@ -147,7 +147,7 @@ def test_a_bare_cloud_gets_a_value_on_every_point(model):
     result, meshed = model.predict(samples.positions, velocity=30), model.predict(ahmed(), velocity=30)
     expected = meshed.solution.on_surface(samples.positions, samples.normals)[:, 0]
     assert np.linalg.norm(result.mesh.point_data["pMean"] - expected) < 0.35 * np.linalg.norm(expected)
-    assert "bare point cloud" in " ".join(result.warnings)
+    assert "bare point cloud" in " ".join(result.warnings) and result.cd_band is None
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ MARGIN = 0.1
 """On each side of the box, as a share of the period, so that a body's two ends do not touch."""
 PUBLISHED = {2: (12, 40), 3: (8, 32)}
 """Modes and grid points along an axis, by dimension."""
+MAX_GRID_POINTS = 1 << 22
 
 
 class Deformation(nn.Module):
@@ -59,6 +60,8 @@ class GeoFNO(Processor):
         modes, self.grid = modes or PUBLISHED[dim][0], grid or PUBLISHED[dim][1]
         if self.grid <= 2 * modes:
             raise UsageError(f"geo-fno's grid ({self.grid}) must be more than twice its modes ({modes}).")
+        if self.grid**dim > MAX_GRID_POINTS:
+            raise UsageError(f"geo-fno's grid ({self.grid}) is past the limit of {MAX_GRID_POINTS:,} points.")
         kept = torch.cartesian_prod(*[torch.arange(-modes, modes)] * (dim - 1), torch.arange(modes))
         self.register_buffer("modes", kept, persistent=False)
         self.box, self.deformation = Box(dims), Deformation(dim, dims.conditions, deformation)

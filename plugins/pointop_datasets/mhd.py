@@ -5,9 +5,9 @@ from itertools import product
 from pointop import CaseSource
 from pointop.data.case import Split
 from pointop.data.download import Downloads
-from pointop.data.well import well_cases, well_files
+from pointop.data.well import well_cases
 from pointop.layering import merge
-from pointop_datasets.benchmark import LARGE_MNO, MNO_PAPER, Benchmark
+from pointop_datasets.benchmark import LARGE_MNO, MNO_PAPER, Benchmark, within
 from pointop_datasets.folder import TRAJECTORIES
 
 FOLDERS: dict[Split, str] = {"train": "train", "val": "valid", "test": "test"}
@@ -32,13 +32,14 @@ class MHD(Benchmark):
     }
     recipes = {
         "paper": merge(
-            MNO_PAPER, {"frames": {"change": False, "windows": 1, "scored": "all"}, "training": {"epochs": 500}}
+            MNO_PAPER,
+            {"frames": {"change": False, "noise": 0, "windows": 1, "scored": "all"}, "training": {"epochs": 500}},
         )
     }
     sizes = LARGE_MNO
 
     def find(self) -> list[CaseSource]:
-        files = [path for path in well_files(self.root) if path.parent.name in FOLDERS.values()]
+        files = within(self.root, *(f"{folder}/*.hdf5" for folder in FOLDERS.values()), depth=3)
         if 0 < len(files) < (whole := len(FILES) * len(FOLDERS)):
             self.warn(f"only {len(files)} of its {whole} files are there, so scores do not compare")
         return well_cases(files)

@@ -28,9 +28,12 @@ class ScaleResolving(Benchmark):
 
     def splits(self) -> dict[str, Split]:
         """By folder name: the publisher's list, or without it the usual counts in the order of the runs."""
-        if manifest := within(self.root, MANIFEST, depth=1):
+        if manifest := within(self.root, MANIFEST):
             self.findings = [f"the split 'full' of {MANIFEST}"]
-            return read_manifest(manifest[0], {split: f"full_{split}" for split in SPLITS})
+            listed = read_manifest(manifest[0], {split: f"full_{split}" for split in SPLITS})
+            if odd := [name for name in listed if not re.fullmatch(r"(run_)?\d+", name)]:
+                raise PointopError(f"{manifest[0]} must list runs, such as run_1, and has {listing(odd)}.")
+            return {f"run_{int(name.removeprefix('run_'))}": split for name, split in listed.items()}
         self.findings = [f"with no {MANIFEST}, the first {TRAIN} runs train and the last {TEST} test"]
         kinds: list[Split] = [SPLITS[(i >= TRAIN) + (i >= len(self.numbers) - TEST)] for i in range(len(self.numbers))]
         return {f"run_{number}": split for number, split in zip(self.numbers, kinds)}
@@ -38,7 +41,7 @@ class ScaleResolving(Benchmark):
     def find(self) -> list[CaseSource]:
         splits, sources = self.splits(), []
         self.expected = len(splits)
-        folders = [path for path in within(self.root, "run_*", depth=1) if re.fullmatch(r"run_\d+", path.name)]
+        folders = [path for path in within(self.root, "run_*") if re.fullmatch(r"run_\d+", path.name)]
         for number, folder in sorted((int(folder.name.removeprefix("run_")), folder) for folder in folders):
             # Smaller copies are in circulation, under names such as boundary_1_mapped.vtp.
             found = [*folder.glob(f"boundary_{number}.vtp")] or sorted(folder.glob(f"boundary_{number}_*.vtp"))
@@ -63,7 +66,7 @@ class ScaleResolving(Benchmark):
         places = sorted(
             (i / len(names), turn, name) for turn, names in enumerate(groups) for i, name in enumerate(names)
         )
-        numbered = (int(name.removeprefix("run_")) for *_, name in places if re.fullmatch(r"run_\d+", name))
+        numbered = (int(name.removeprefix("run_")) for *_, name in places)
         return [[f"run_{n}/boundary_{n}.vtp", f"run_{n}/{self.forces}_{n}.csv"] for n in numbered]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from xml.etree import ElementTree
 
+from pointop.data import well
 from pointop.data.integrity import check_block, check_whole
 from pointop.data.limits import check_unpacked
 from pointop.data.part import Part
@@ -24,7 +25,7 @@ def suffix_of(path: Path) -> str:
 
 def stem_of(path: Path) -> str:
     """The name without a format's suffix. Any other dot belongs to the name."""
-    if path.is_dir() or suffix_of(path) not in SUFFIXES:
+    if path.is_dir() or suffix_of(path) not in SUFFIXES + well.SUFFIXES:
         return path.resolve().name
     return path.name[: path.name.lower().rindex(suffix_of(path))]
 
@@ -69,7 +70,7 @@ def read_parts(path: Path) -> list[Part]:
     try:
         if not path.exists():
             raise PointopError("there is no such file")
-        if path.suffix.lower() == ".hdf5":
+        if path.suffix.lower() == well.SUFFIXES[0]:
             raise PointopError("it may hold trajectories, which only a model that trained on some can take")
         if not is_readable(path):
             raise PointopError(f"it is neither an OpenFOAM case nor a file of a known type ({listing(SUFFIXES)})")

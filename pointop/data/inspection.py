@@ -15,13 +15,13 @@ from pointop.data.assembly import PatchChoiceError
 from pointop.data.assumptions import column
 from pointop.data.case import SPLITS, VOLUME_PREFIX, Problem, field_key
 from pointop.data.survey import Survey, survey
-from pointop.layering import Layer, as_layer, complete, merge
-from pointop.recipe import Recipe
+from pointop.layering import Layer, as_layer, complete, flattened, merge
 
 
 def inspect(data: str | PathLike[str], recipe: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """The value that `pointop inspect --json` prints. It makes the checks of `train`, and writes nothing."""
-    stated = complete(merge(as_layer({"data": data}), as_layer(recipe or {})))
+    asked = as_layer(recipe or {})
+    stated = complete(merge(as_layer({"data": data}), asked))
     found = survey(stated, keep=False)
     if choice := next((error for error in found.errors if isinstance(error, PatchChoiceError)), None):
         stated = merge(stated, {"data": {"patches": choice.likely}})
@@ -46,9 +46,10 @@ def inspect(data: str | PathLike[str], recipe: Mapping[str, Any] | None = None) 
             ],
         }
     report["problems"] = [asdict(problem) for problem in found.problems]
-    return report | {"command": _command(data, found, stated) if cases else None}
+    return report | {"command": _command(data, found, asked) if cases else None}
 
 
+_HAVE_FLAGS = ("data.files", "data.patches", "targets", "conditions", "physics.symmetry")
 _CASE_FACTS = {"faces", "points", "volume_points", "bounds", "area", "frontal_area", "closed"}
 
 
@@ -76,7 +77,7 @@ def _columns(found: Survey) -> dict[str, Any]:
     }
 
 
-def _command(data: str | PathLike[str], found: Survey, stated: Layer) -> str | None:
+def _command(data: str | PathLike[str], found: Survey, asked: Layer) -> str | None:
     recipe, fields = found.recipe, [name for case in found.cases for name in case.summary.fields]
     if Path(data).is_file():
         return None
@@ -90,15 +91,14 @@ def _command(data: str | PathLike[str], found: Survey, stated: Layer) -> str | N
         )
         words += _repeated("--condition", recipe.conditions)
     words += _repeated("--symmetry", [recipe.physics.symmetry] if recipe.physics.symmetry else [])
-    return shlex.join(words + _repeated("--set", _settings(recipe, stated)))
+    return shlex.join(words + _repeated("--set", _settings(asked)))
 
 
 def _repeated(option: str, values: Sequence[str]) -> list[str]:
     return [word for value in values for word in (option, value)]
 
 
-def _settings(recipe: Recipe, stated: Layer) -> list[str]:
-    """What the user set for the inspection and must set again for training."""
-    data = {f"data.{key}": value for key in ("volume_files", "exclude") if (value := recipe.data.options.get(key))}
-    physics = {f"physics.{key}": value for key, value in stated.get("physics", {}).items() if key != "symmetry"}
-    return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in (data | physics).items()]
+def _settings(asked: Layer) -> list[str]:
+    """What the user set for the inspection and must set again for training, where no flag says it."""
+    settings = ((key, value) for key, value in flattened(asked).items() if key not in _HAVE_FLAGS)
+    return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings]

@@ -23,8 +23,9 @@ from pointop.geometry.symmetry import fold, fold_bounds, is_half, mirror, whole
 from pointop.physics import Physics
 from pointop.recipe import Sampling
 
-PREDICTION_POINTS = 16384
 FEWEST_CLOUDS = 4
+SMALL_CLOUD = 256
+"""Clouds of fewer points are no more in number, since each has a cost of its own."""
 FEWEST_SHAPE_POINTS = 512
 MAX_DEPTH = 256
 """A pool holds at most this many clouds."""
@@ -93,9 +94,9 @@ class Pool:
         return replace(self, volume=np.concatenate([self.volume[:, : 2 * self.dim + 1], *values], axis=1))
 
 
-def clouds_to_predict(count: Count) -> int:
+def clouds_to_predict(count: Count, sampling: Sampling) -> int:
     """How many clouds of `count` points a surface is predicted on."""
-    return 1 if count == "all" else max(FEWEST_CLOUDS, min(PREDICTION_POINTS // count, 64))
+    return 1 if count == "all" else max(FEWEST_CLOUDS, sampling.predicted_points // max(count, SMALL_CLOUD))
 
 
 def _runs(size: int, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -142,7 +143,7 @@ def build_pool(
             # Training draws on all the detail that a fine mesh has. Prediction costs the same for any mesh.
             count = sampling.surface_points or max(sampling.shape_points, FEWEST_SHAPE_POINTS)
             detail = min(case.surface.face_count // count, MAX_DEPTH) if for_training else 0
-            depth = max(clouds_to_predict(count), detail) if sampling.surface_points else FEWEST_CLOUDS
+            depth = max(clouds_to_predict(count, sampling), detail) if sampling.surface_points else FEWEST_CLOUDS
             samples = case.surface.sample(depth * count, rng)
             values = [case.surface.interpolate(f.values, f.location, samples) for f in on_surface]  # type: ignore[arg-type]
             columns = [samples.positions, samples.normals, np.ones((len(samples.positions), 1)), *values]
@@ -257,7 +258,7 @@ def _prepare(
     if stored.source.trajectory:  # those on one grid share their pool
         return StoredPool(cached(root, digest("grid", stored.summary.shape_id, stored.entry.layouts["volume"]), build))
     for_shape = sampling.shape_from == "inside" or not sampling.surface_points
-    counts = {"surface_points", "volume_points", *["shape_points"] * for_shape}
+    counts = {"surface_points", "volume_points", "predicted_points", *["shape_points"] * for_shape}
     settings = sampling.model_dump(include={"mode", "shape_from", *counts})
     return StoredPool(
         cached(root, digest("pool", stored.entry.key, keys, settings, bare, physics.symmetry, physics.flow), build)

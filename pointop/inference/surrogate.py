@@ -15,7 +15,7 @@ from pointop.data.case import Case, Split
 from pointop.data.clouds import CloudMaker
 from pointop.data.formats import read_parts
 from pointop.data.part import Part
-from pointop.data.pool import PREDICTION_POINTS, clouds_to_predict, site_of
+from pointop.data.pool import clouds_to_predict, site_of
 from pointop.data.schema import Schema
 from pointop.data.store import oriented
 from pointop.errors import PointopError, UsageError, listing, suggest
@@ -144,7 +144,8 @@ class Surrogate(TrainedModel):
         outcome, drag = self.solve(case, given, self.site), self.config.drag
         if drag and drag.band is None:
             warnings.append("The model had no validation cases, so its Cd has no error band.")
-        on_points = self.site == "point" and case.surface is not None and not case.surface.splats
+        meshed = case.surface is not None and not case.surface.splats
+        on_points = self.site == "point" and meshed
         values = outcome.at("point" if on_points else "cell") | outcome.at("volume")
         for name, field in values.items():
             is_vector = field.shape[1] in (self.schema.dim, 3)
@@ -154,7 +155,7 @@ class Surrogate(TrainedModel):
         return Prediction(
             fields={name: field[:, 0] if field.shape[1] == 1 else field for name, field in values.items()},
             conditions=given,
-            figures=outcome.figures(drag.band if drag else None, reference_area)
+            figures=outcome.figures(drag.band if drag and meshed else None, reference_area)
             | {"band_cases": drag and drag.band_cases},
             warnings=warnings,
             solution=outcome.solution,
@@ -188,7 +189,7 @@ class Surrogate(TrainedModel):
         warnings = self.guard.check(surface, closed, placement)
         half = is_half(surface.bounds, axis)
         if surface.splats:
-            warnings.append("It is a bare point cloud: normals and areas are estimated, so forces are rough.")
+            warnings.append("It is a bare point cloud: normals and areas are estimated, so forces can be far off.")
         elif not closed and gives_forces(self.physics):
             gap = np.delete(surface.sites("cell").vector_areas.sum(axis=0), [axis] if half and axis is not None else [])
             if np.linalg.norm(gap) > 0.005 * surface.area:
@@ -200,8 +201,9 @@ class Surrogate(TrainedModel):
             if share := sampler.share_outside(case.volume, axis):
                 warnings.append(f"{share:.2%} of its volume points lie outside the region that the model trained on.")
         elif sampler:
-            size = self.maker.sampling.volume_points
-            count = PREDICTION_POINTS if size == "all" else size * clouds_to_predict(size)
+            sampling = self.maker.sampling
+            size = sampling.volume_points
+            count = sampling.predicted_points if size == "all" else size * clouds_to_predict(size, sampling)
             points = sampler.sample(case.surface, count, axis)
             both_sides = axis is not None and not half
             case.volume = np.r_[points, mirror(points, axis)] if both_sides and axis is not None else points

@@ -204,7 +204,8 @@ class _Experiment:
                     trajectory = self.data.cases[0].source.trajectory
                     scored *= len(trajectory.starts(recipe.frames.past, recipe.frames.scored)) if trajectory else 1
                 else:
-                    scored *= clouds_to_predict(recipe.sampling.surface_points or recipe.sampling.volume_points)
+                    sampling = recipe.sampling
+                    scored *= clouds_to_predict(sampling.surface_points or sampling.volume_points, sampling)
                 second.steps = steps_for_seconds(stepper, (1 - share) * left, scored)
             else:
                 second.steps = steps_for_epochs(second, self.fields.training_count)

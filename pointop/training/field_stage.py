@@ -1,5 +1,6 @@
 """Stage 2: the network learns the fields."""
 
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 
@@ -67,6 +68,19 @@ def _starts(case: StoredCase, recipe: Recipe, in_training: bool) -> list[range]:
     )
 
 
+def _disturb(frames: np.ndarray, maker: CloudMaker, conditions: Mapping[str, float], rng: np.random.Generator) -> None:
+    """Adds to frames [T, V, O] a random walk, as the errors of a roll-out would."""
+    assert maker.frames is not None
+    # At a random strength, so that the network also meets frames that are nearly clean, as a first step's are.
+    walk = rng.standard_normal(frames.shape, np.float32).cumsum(axis=0) * np.float32(
+        2 * maker.frames.noise * rng.random()
+    )
+    for target, channels in maker.schema.columns():
+        frames[..., channels] += walk[..., channels] * (
+            (target.change or 0) * maker.physics.factor(target.name, conditions)
+        )
+
+
 @dataclass
 class Example(Batch):
     cloud: Cloud
@@ -132,15 +146,19 @@ class FieldStage(Stage):
 
     def example(self, index: int, rng: np.random.Generator, tokens_of: int | None = None) -> Example:
         """With the shape tokens of the case `tokens_of`, if that is not to be its own."""
-        index, starts = self.data.examples[index]
+        training, (index, starts) = index < len(self.names), self.data.examples[index]
         maker, case, pool = self.data.maker, self.data.cases[index], self.data.pools[index].open()
         sampling, conditions = maker.sampling, case.values(self.recipe.conditions)
-        if index < len(self.data.bare_pools) and rng.random() < sampling.bare_share:
+        if training and self.data.bare_pools and rng.random() < sampling.bare_share:
             pool = self.data.bare_pools[index].open()
         if maker.frames and case.source.trajectory:
             start, names = starts[rng.integers(len(starts))], field_names(t.key for t in maker.schema.targets)
-            pool = pool.with_frames(case.source.trajectory.read(names, start, start + maker.frames.past + 1))
-        rate = rng.uniform(sampling.lowest_rate, 1) if sampling.lowest_rate < 1 else 1.0
+            frames = case.source.trajectory.read(names, start, start + maker.frames.past + 1)
+            if maker.frames.noise and training:
+                _disturb(frames[:-1], maker, conditions, rng)
+            pool = pool.with_frames(frames)
+        # Evenly on a log scale: from 10% to 20% changes a neighbourhood as much as from 50% to all.
+        rate = sampling.lowest_rate ** rng.random() if sampling.lowest_rate < 1 else 1.0
         surface, volume = (
             None if rows is None else rows[draw(len(rows), count, rng)] for rows, count in pool.queried(sampling, rate)
         )

@@ -1,7 +1,6 @@
 """A model folder's config.json."""
 
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
@@ -88,10 +87,6 @@ def read_config(folder: Path, called: str | None = None) -> ModelConfig:
             f"{called} has format version {found}; this pointop reads {FORMAT_VERSION}. Upgrade pointop."
         )
     try:
-        if re.search(
-            r"(?<!\\)\\u00[0189]", json.dumps(content)
-        ):  # its names are printed, and must not steer a terminal
-            raise UsageError("it holds control characters.")
         config = validate(ModelConfig, content)
         network = config.surrogate and config.surrogate.recipe
         if not (network.encoder and network.processor and network.decoder if network else config.shape_encoder):

@@ -1,5 +1,6 @@
 """A model's two files, from the Hugging Face Hub into its standard cache. No other file of a repository is touched."""
 
+import json
 import re
 from pathlib import Path
 
@@ -57,6 +58,9 @@ def _download(repo: str, revision: str | None, name: str) -> Path:
         raise PointopError(f"{name}: its {CONFIG} is larger than the limit of {MAX_CONFIG_BYTES >> 20} MB.")
     folder = Path(hf_hub_download(repo, CONFIG, revision=commit, force_download=True)).parent
     config = read_config(folder, f"The {CONFIG} of {name}")
+    if re.search(r"(?<!\\)\\u00[0189]", json.dumps(config.model_dump(mode="json"))):
+        (folder / CONFIG).unlink()
+        raise PointopError(f"The {CONFIG} of {name} holds control characters, which could steer your terminal.")
     _, size = _look_up(repo, commit, WEIGHTS)
     require_plausible(config, size, name)
     weights = folder / WEIGHTS

@@ -114,8 +114,9 @@ def _metadata(model: Model, recipe: Recipe, repo: str, licence: str | None) -> s
 
 
 def _use(model: Model, config: ModelConfig, repo: str) -> str:
-    install = ["pip", "install", *dict.fromkeys(["pointop", *config.packages.values()])]
-    return fenced("\n".join(map(shlex.join, [install, ["pointop", "pull", repo], use_command(model, repo)])), "sh")
+    plugins = sorted({*config.packages.values()} - {"pointop"})
+    commands = [["pip", "install", *plugins]] * bool(plugins) + [["pointop", "pull", repo], use_command(model, repo)]
+    return "With pointop installed:\n\n" + fenced("\n".join(map(shlex.join, commands)), "sh")
 
 
 def _inputs_and_outputs(model: Model) -> str:
@@ -126,7 +127,11 @@ def _inputs_and_outputs(model: Model) -> str:
         return _table(header, [["Input", "A shape", shape, UNKNOWN_UNIT], ["Output", "Tokens", tokens, "1"]])
     recipe, schema = model.config.recipe, model.schema
     units, forces = units_of(recipe), gives_forces(recipe.physics)
-    geometry = "a surface mesh, or bare points on it" if schema.has_surface else "the points of the domain"
+    geometry = (
+        "a surface mesh" + " with its lines" * recipe.physics.lines
+        if schema.has_surface
+        else "the points of the domain"
+    )
     rows = [["Input", "Geometry", f"{geometry}, in {schema.dim}D", "m" if forces else UNKNOWN_UNIT]]
     if recipe.frames:
         rows.append(["Input", "Frames", f"the last {recipe.frames.past} of each output", "as the outputs"])
@@ -137,7 +142,8 @@ def _inputs_and_outputs(model: Model) -> str:
         rows.append(["Output", target.name, f"{kind}, {place}", units.get(target.name, UNKNOWN_UNIT)])
     if forces:
         rows += [["Output", "Cd, Cl", "coefficients", "1"], ["Output", "drag, lift", "on the whole body", "N"]]
-    return _table(header, rows) + "\n\n" + "\n".join(f"- {_text(line)}" for line in describe(recipe)[1:])
+    conventions = (f"- {_text(line)}" for line in describe(recipe)[1:] if not line.startswith("no forces"))
+    return "\n".join([_table(header, rows), "", *conventions]).strip()
 
 
 def _range(model: Model) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.modules import module
@@ -17,6 +18,8 @@ MAX_LAYERS = 20_000
 """Modules and tensors together. MNO at the paper's size has about 400."""
 UNSAVED_RATIO, UNSAVED_BYTES = 16, 256 << 20
 """What a model may build beyond its file. A shape encoder, for one, is built with the decoder that trained it."""
+ELEMENTWISE = ("add", "sub", "rsub", "mul", "div", "neg", "log", "exp", "sqrt")
+"""What layers usually compute their first weights with."""
 
 
 class _TooLarge(Exception):
@@ -31,6 +34,9 @@ class _WithoutValues(TorchFunctionMode):
         first = args[0] if args else kwargs.get("tensor")
         if isinstance(first, Tensor) and first.is_meta and name.endswith("_") and not name.endswith("__"):
             return first
+        tensors = [each for each in args if isinstance(each, Tensor)]
+        if name.strip("_") in ELEMENTWISE and any(tensor.is_meta for tensor in tensors):
+            return torch.empty(np.broadcast_shapes(*(tensor.shape for tensor in tensors)), device="meta")
         return (torch.empty if function in (torch.randn, torch.rand) else function)(*args, **kwargs)
 
 
