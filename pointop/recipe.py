@@ -56,8 +56,6 @@ class Frames(Settings):
     past: Annotated[int, Field(ge=1, le=256)] = 4
     change: bool = True
     """Whether the network reads the changes between the past frames, and gives the change to the next."""
-    noise: NonNegativeFloat = 0.1
-    """Added to the past frames in training, as a share of a typical change, so that a roll-out corrects its own errors."""
     windows: PositiveInt | Literal["all"] = "all"
     """How many an epoch takes from each trajectory."""
     scored: PositiveInt | Literal["all"] = 8

@@ -71,6 +71,7 @@ def test_it_keeps_the_shape_encoder_and_leaves_out_test_cases_that_the_model_saw
     table = Path(shutil.copytree(runs, "copy"), "cases.csv")
     table.write_text(table.read_text().replace("run_000,train", "run_000,test"))
     outcome = cli("train", "--init", trained.folder, "--data", "copy", "--set", "training.steps=1", "--json")
+    assert pointop.load(outcome.json["run"]).config.recipe.training.learning_rate == pytest.approx(3e-4)
     assert "has seen them: run_000" in outcome.err and len(outcome.json["test"]["cases"]) == 2
 
 

@@ -33,7 +33,7 @@ class MHD(Benchmark):
     recipes = {
         "paper": merge(
             MNO_PAPER,
-            {"frames": {"change": False, "noise": 0, "windows": 1, "scored": "all"}, "training": {"epochs": 500}},
+            {"frames": {"change": False, "windows": 1, "scored": "all"}, "training": {"epochs": 500}},
         )
     }
     sizes = LARGE_MNO

@@ -88,7 +88,9 @@ def _data_layer(model: TrainedModel, data: Any) -> Layer:
             raise UsageError("A model folder does not say where its data lies. Give it with --data DIR.")
         return own
     given = as_layer({"data": data})["data"]
-    return merge(own, given) if given["name"] != FOLDER_DATASET else model.config.folder_options | given
+    if given["name"] == FOLDER_DATASET:
+        return model.config.folder_options | given
+    return own | given if given["name"] == own["name"] else given
 
 
 def _with_conditions(model: TrainedModel, cases: list[StoredCase], conditions: Mapping[str, float]) -> list[StoredCase]:

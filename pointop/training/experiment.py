@@ -21,7 +21,7 @@ from pointop.data.survey import Survey, require_trainable, survey
 from pointop.devices import accelerator_on, choose_device, describe_device
 from pointop.errors import UsageError
 from pointop.files import write_json
-from pointop.layering import Layer, RecipeLike, as_layer, complete, merge, resolved
+from pointop.layering import Layer, RecipeLike, as_layer, complete, flattened, merge, resolved
 from pointop.progress import console, say
 from pointop.recipe import Recipe, Schedule
 from pointop.shape_encoder import ShapeEncoder
@@ -37,7 +37,7 @@ from pointop.training.shape_picture import PICTURE, draw_shapes
 from pointop.training.shape_stage import ShapeStage, prepare_shapes
 from pointop.training.sizing import matched_width, with_width
 from pointop.training.stepping import Stage, Stepper
-from pointop.training.warm_start import with_initial_model, without_seen_tests
+from pointop.training.warm_start import GENTLER_BY, with_initial_model, without_seen_tests
 from pointop.zoo.config import CONFIG, MODEL_FOLDER, Model
 from pointop.zoo.folder import load, save_model
 from pointop.zoo.portable import portable
@@ -90,6 +90,7 @@ class _Experiment:
         self.started, self.solved = time.monotonic(), solved
         if stated.get("init") and not solved:
             raise UsageError("`init` starts stage 2 from a trained model, so pretrain has no use for it.")
+        self.rate_is_given = "training.learning_rate" in flattened(stated)
         stated, self.base = with_initial_model(stated)
         self.stated, self.reused = with_reused_encoder(complete(stated), solved)
         require_consistent(resolved(self.stated), solved)
@@ -152,6 +153,8 @@ class _Experiment:
             check_reusable(self.reused, self.data)
         self.shapes = prepare_shapes(self.data) if recipe.pretrainer and not self.reused else None
         self.fields = prepare_fields(self.data, self.base) if self.solved else None
+        if self.fields and self.base and self.fields.maker.schema.frame == self.base.schema.frame:
+            recipe.training.learning_rate /= 1 if self.rate_is_given else GENTLER_BY
         if self.fields and recipe.parameters:
             dims = self.fields.maker.dims(self._stand_in_encoder())
             width = matched_width(recipe, dims)

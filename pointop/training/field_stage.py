@@ -1,6 +1,5 @@
 """Stage 2: the network learns the fields."""
 
-from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 
@@ -66,19 +65,6 @@ def _starts(case: StoredCase, recipe: Recipe, in_training: bool) -> list[range]:
     return case.source.trajectory.starts(
         recipe.frames.past, recipe.frames.windows if in_training else VALIDATED_WINDOWS
     )
-
-
-def _disturb(frames: np.ndarray, maker: CloudMaker, conditions: Mapping[str, float], rng: np.random.Generator) -> None:
-    """Adds to frames [T, V, O] a random walk, as the errors of a roll-out would."""
-    assert maker.frames is not None
-    # At a random strength, so that the network also meets frames that are nearly clean, as a first step's are.
-    walk = rng.standard_normal(frames.shape, np.float32).cumsum(axis=0) * np.float32(
-        2 * maker.frames.noise * rng.random()
-    )
-    for target, channels in maker.schema.columns():
-        frames[..., channels] += walk[..., channels] * (
-            (target.change or 0) * maker.physics.factor(target.name, conditions)
-        )
 
 
 @dataclass
@@ -153,10 +139,7 @@ class FieldStage(Stage):
             pool = self.data.bare_pools[index].open()
         if maker.frames and case.source.trajectory:
             start, names = starts[rng.integers(len(starts))], field_names(t.key for t in maker.schema.targets)
-            frames = case.source.trajectory.read(names, start, start + maker.frames.past + 1)
-            if maker.frames.noise and training:
-                _disturb(frames[:-1], maker, conditions, rng)
-            pool = pool.with_frames(frames)
+            pool = pool.with_frames(case.source.trajectory.read(names, start, start + maker.frames.past + 1))
         # Evenly on a log scale: from 10% to 20% changes a neighbourhood as much as from 50% to all.
         rate = sampling.lowest_rate ** rng.random() if sampling.lowest_rate < 1 else 1.0
         surface, volume = (

@@ -22,7 +22,8 @@ from pointop.zoo.folder import load_trained
 from pointop.zoo.locate import portable_name
 
 INHERITED = {"preset", "encoder", "processor", "decoder", "read_shape", "sampling", "frames"}
-LEARNING_RATE = 1e-3
+GENTLER_BY = 10
+"""On bodies like its own, a model at the usual learning rate forgets more than it learns. On others it needs that."""
 PROBE_POINTS = 64
 ALIKE_WITHIN = 0.5
 """How far, relative to the model's frame, new data may reach beyond it or fall short of it, and still share it."""
@@ -35,7 +36,7 @@ def with_initial_model(stated: Layer) -> tuple[Layer, TrainedModel | None]:
     name = portable_name(str(stated["init"]))
     base = load_trained(name, "cpu")
     recipe = base.config.recipe
-    own = recipe.model_dump(mode="json", include=INHERITED) | {"training": {"learning_rate": LEARNING_RATE}}
+    own = recipe.model_dump(mode="json", include=INHERITED)
     for kind in ("encoder", "processor", "decoder"):
         if isinstance(asked := stated.get(kind), dict) and asked.get("name", own[kind]["name"]) != own[kind]["name"]:
             raise UsageError(

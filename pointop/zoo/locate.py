@@ -37,10 +37,15 @@ def portable_name(model: str) -> str:
     return model if is_published(model) else str(Path(model).expanduser().absolute())
 
 
-def locate(model: str | PathLike[str], refresh: bool = False) -> Path:
-    """The model's folder. The Hub is asked only for what is not in the cache, or to `refresh` that."""
+def locate(model: str | PathLike[str]) -> Path:
+    """The model's folder. The Hub is asked only for what is not in the cache."""
     if is_published(model):
-        return published_folder(str(model), refresh)
+        try:
+            return published_folder(str(model), refresh=False)
+        except PointopError as error:
+            if model in cards():
+                raise
+            raise PointopError(f"There is no folder {model}, so it was taken for a Hub repository. {error}") from None
     if folder := _local_folder(path := Path(model).expanduser()):
         return folder
     if len(path.parts) == 1 and not path.exists():
