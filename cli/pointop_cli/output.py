@@ -62,7 +62,10 @@ def print_scores(report: dict[str, Any]) -> None:
         alone = "" if drag["fields_error"] is None else f"without the coefficient head: {drag['fields_error']:.1%}; "
         console.print(
             f"\n{'Cd' if drag['includes_friction'] else 'Pressure Cd'}: mean error {number(drag['mean_error'], '.1%')} "
-            f"({alone}always guessing the training mean: {number(drag['mean_guess_error'], '.1%')})\n"
+            f"({alone}always guessing the training mean: {number(drag['mean_guess_error'], '.1%')})"
+        )
+    if drag and drag["sign_agreement"] is not None:
+        console.print(
             f"Ranking: correlation {number(drag['rank_correlation'], '.2f')}; "
             f"the sign of a difference between two designs is right {number(drag['sign_agreement'], '.0%')} of the time"
         )

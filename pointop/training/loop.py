@@ -16,7 +16,7 @@ from pointop.training.checkpoint import Progress, load_checkpoint, save_checkpoi
 from pointop.training.curves import draw_curves
 from pointop.training.interruption import Interrupted, stop_requests
 from pointop.training.memory import peak_gigabytes
-from pointop.training.run import METRICS
+from pointop.training.run import CURVE, METRICS
 from pointop.training.stepping import Stepper, one_cycle
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -61,7 +61,7 @@ def fit(stepper: Stepper, folder: Path) -> Progress:
     if progress.best_weights:
         stage.module.load_state_dict(progress.best_weights)
     if accelerator.is_main_process:
-        draw_curves(progress.history, stage.title, folder / "loss.png")
+        draw_curves(progress.history, stage.title, folder / CURVE)
     return progress
 
 

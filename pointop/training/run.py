@@ -16,7 +16,7 @@ from pointop.recipe import Recipe
 from pointop.settings import validate
 
 RECIPE, SPLIT, RESULTS, LOCK = "recipe.yaml", "split.json", "results.json", ".lock"
-METRICS = "metrics.jsonl"
+METRICS, CURVE = "metrics.jsonl", "loss.png"
 RUNS = Path("runs")
 # Where things lie, and how often they are saved, has no bearing on the weights. Content is compared by digest.
 INCIDENTAL = ("data.root", "pretraining.data.root", "training.checkpoint_seconds", "pretraining.checkpoint_seconds")

@@ -10,6 +10,7 @@ from pointop.errors import PointopError
 from pointop.inference.surrogate import Surrogate
 from pointop.options import build
 from pointop.shape_encoder import ShapeEncoder
+from pointop.training.run import CURVE
 from pointop.zoo.config import Model
 
 SHAPE_SEED = 1 << 32
@@ -23,6 +24,9 @@ def draw_card_picture(model: Model, path: Path) -> str:
                 conditions = {name: spread.typical for name, spread in model.schema.conditions.items()}
                 model.predict(shape, conditions).draw(path)
                 return "Its prediction for a generated shape."
+    if isinstance(model, ShapeEncoder) and model.folder and (curve := model.folder.parent / CURVE).is_file():
+        path.write_bytes(curve.read_bytes())
+        return "Its loss during training."
     return _draw_scores(model, path)
 
 
