@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, get_type_hints
 
 from pydantic import PositiveInt, create_model
+from pydantic.fields import FieldInfo
 
 from pointop.cloud import Dims
 from pointop.errors import UsageError, suggest
@@ -29,6 +30,10 @@ def options_model(component: type) -> type[Settings]:
         if parameter.kind is parameter.KEYWORD_ONLY:
             fields[name] = (hints.get(name, Any), ... if parameter.default is parameter.empty else parameter.default)
     return create_model(component.__name__, __base__=Settings, **fields)
+
+
+def options_of(kind: str, name: str) -> dict[str, FieldInfo]:
+    return options_model(registry().find(kind, name).component).model_fields
 
 
 def resolve(kind: str, spec: SpecLike, preset: str | None = None, key: str | None = None) -> Spec:
@@ -62,7 +67,7 @@ def over(default: SpecLike, given: SpecLike | None) -> Any:
 
 def _resolve_operator(spec: SpecLike, beside: Mapping[str, Any], preset: str | None, key: str) -> Spec:
     spec = validate(Spec, spec, key)  # type: ignore[arg-type]
-    own = options_model(registry().find("operator", spec.name).component).model_fields
+    own = options_of("operator", spec.name)
     shared = {name: value for name, value in beside.items() if name in own}
     return resolve("operator", {"name": spec.name, **spec.options, **shared}, preset, key)
 

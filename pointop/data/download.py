@@ -42,11 +42,11 @@ def download(
     confirm: Callable[[dict[str, Any]], bool] = lambda plan: True,
 ) -> dict[str, Any]:
     """Fetches the next `runs` runs that are not there yet, if `confirm` agrees once their size is shown."""
-    from pointop.options import build, options_model
+    from pointop.options import build, options_of
     from pointop.registry import registry
 
     def downloads_of(dataset: str) -> Downloads | None:
-        options = options_model(registry().find("dataset", dataset).component).model_fields
+        options = options_of("dataset", dataset)
         if "root" not in options or any(option.is_required() for option in options.values()):
             return None
         return build("dataset", {"name": dataset, **({"root": str(out)} if out else {})}).downloads()

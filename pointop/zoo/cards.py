@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pointop.layering import parse_yaml
-from pointop.options import options_model
-from pointop.registry import registry
+from pointop.options import options_of
 from pointop.settings import Settings, validate
 
 BUNDLED = "bundled"
@@ -35,8 +34,8 @@ class Card(Settings):
     def how_to_train(self) -> str:
         words = ["pointop", "train", "--recipe", self.name]
         data = (self.recipe or {}).get("data", {})
-        dataset = registry().find("dataset", data if isinstance(data, str) else data["name"]).component
-        return shlex.join(words + ["--set", "data.root=DIR"] * ("root" in options_model(dataset).model_fields))
+        options = options_of("dataset", data if isinstance(data, str) else data["name"])
+        return shlex.join(words + ["--set", "data.root=DIR"] * ("root" in options))
 
 
 def _root() -> Path:

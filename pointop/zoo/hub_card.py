@@ -9,7 +9,7 @@ from pointop.data.assumptions import describe
 from pointop.forces import gives_forces
 from pointop.inference.surrogate import TrainedModel
 from pointop.layering import FOLDER_DATASET
-from pointop.options import options_model
+from pointop.options import options_of
 from pointop.recipe import Recipe
 from pointop.registry import registry
 from pointop.shape_encoder import ShapeEncoder
@@ -183,7 +183,7 @@ def _reproduce(model: Model, recipe: Recipe, repo: str) -> str:
     known = recipe.data.name in registry().names("dataset")
     if recipe.data.name == FOLDER_DATASET:
         words += ["--data", "DIR"]
-    elif known and "root" in options_model(registry().find("dataset", recipe.data.name).component).model_fields:
+    elif known and "root" in options_of("dataset", recipe.data.name):
         words += ["--set", "data.root=DIR"]
     words += ["--shapes", "SHAPES_DIR"] * bool(recipe.pretraining.data)
     words += ["--init", "MODEL"] * bool(
